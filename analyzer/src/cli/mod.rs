@@ -1,0 +1,40 @@
+//! The command line: one module for each subcommand.
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use crate::problem::{Result, tell};
+
+/// The exit code of an error, and of the verdict `inconclusive`.
+const INCONCLUSIVE: u8 = 2;
+
+/// A constant-time checker for cryptographic binaries
+#[derive(Parser)]
+#[command(
+    name = "vestigia",
+    version,
+    after_help = "Exit codes: 0 clean, 1 leak, 2 inconclusive or an error."
+)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(clap::Subcommand)]
+enum Command {}
+
+impl Command {
+    fn run(self) -> Result<ExitCode> {
+        match self {}
+    }
+}
+
+/// Runs the command that the process was given.
+pub fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    crate::cleanup::on_signals().and_then(|()| arguments.command.run()).unwrap_or_else(|problem| {
+        tell("error", problem);
+        ExitCode::from(INCONCLUSIVE)
+    })
+}

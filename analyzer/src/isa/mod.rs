@@ -1,0 +1,103 @@
+//! The instruction sets, and all that differs between them.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// An instruction set that vestigia can trace.
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    PartialOrd,
+    Ord,
+    Serialize,
+    Deserialize,
+    clap::ValueEnum,
+)]
+#[serde(rename_all = "lowercase")]
+pub enum Isa {
+    /// 64-bit x86.
+    #[value(name = "x86_64", alias = "amd64", alias = "x86-64")]
+    X86_64,
+    /// 64-bit Arm.
+    #[value(alias = "arm64")]
+    Aarch64,
+    /// 64-bit RISC-V.
+    Riscv64,
+    /// 32-bit Arm, with Thumb.
+    #[value(alias = "armhf")]
+    Arm,
+}
+
+impl Isa {
+    /// All four.
+    pub const ALL: [Self; 4] = [Self::X86_64, Self::Aarch64, Self::Riscv64, Self::Arm];
+
+    /// The name that `--arch` and QEMU use.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::X86_64 => "x86_64",
+            Self::Aarch64 => "aarch64",
+            Self::Riscv64 => "riscv64",
+            Self::Arm => "arm",
+        }
+    }
+
+    /// The GNU triple, which names cross compilers and sysroots.
+    pub fn triple(self) -> &'static str {
+        match self {
+            Self::X86_64 => "x86_64-linux-gnu",
+            Self::Aarch64 => "aarch64-linux-gnu",
+            Self::Riscv64 => "riscv64-linux-gnu",
+            Self::Arm => "arm-linux-gnueabihf",
+        }
+    }
+
+    /// Debian's name for the architecture.
+    pub fn debian_name(self) -> &'static str {
+        match self {
+            Self::X86_64 => "amd64",
+            Self::Aarch64 => "arm64",
+            Self::Riscv64 => "riscv64",
+            Self::Arm => "armhf",
+        }
+    }
+
+    /// The CPU model that QEMU emulates unless `--cpu` names another.
+    pub fn default_cpu(self) -> &'static str {
+        match self {
+            // `max` has SVE and MOPS, whose memory accesses QEMU hides from plugins.
+            Self::Aarch64 => "neoverse-n1",
+            Self::Riscv64 => "rv64",
+            Self::X86_64 | Self::Arm => "max",
+        }
+    }
+
+    /// The instruction set of this machine.
+    pub fn host() -> Option<Self> {
+        Self::ALL.into_iter().find(|isa| isa.name() == std::env::consts::ARCH)
+    }
+
+    /// The instruction set of an ELF file.
+    pub fn of_elf(file: &object::File<'_>) -> Option<Self> {
+        use object::{Architecture, Object};
+        let isa = match file.architecture() {
+            Architecture::X86_64 => Self::X86_64,
+            Architecture::Aarch64 => Self::Aarch64,
+            Architecture::Riscv64 => Self::Riscv64,
+            Architecture::Arm => Self::Arm,
+            _ => return None,
+        };
+        file.is_little_endian().then_some(isa)
+    }
+}
+
+impl fmt::Display for Isa {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(self.name())
+    }
+}

@@ -1,0 +1,15 @@
+//! Starting a harness: what to run, on which ISA, and in what surroundings.
+
+mod child;
+mod failure;
+mod harness;
+mod options;
+mod progress;
+mod qemu;
+
+pub use child::{Output, confine, memory_file};
+pub use failure::{Ending, no_marks};
+pub use harness::Harness;
+pub use options::{Invocation, LaunchOptions};
+pub use progress::progress_bar;
+pub use qemu::{Qemu, cache_folder};

@@ -1,0 +1,15 @@
+//! A constant-time checker for cryptographic binaries.
+//!
+//! Data flows one way. An instrument [`launch`]es a harness and yields [`findings`], which name
+//! instructions by object and offset. Those are symbolised into a [`report`], which is rendered.
+//!
+//! The command line, its JSON and the header are the stable interface; this library is what the
+//! binary is made of.
+
+pub mod cleanup;
+pub mod cli;
+pub mod findings;
+pub mod isa;
+pub mod launch;
+pub mod problem;
+pub mod secrets;

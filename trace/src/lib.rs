@@ -1,0 +1,4 @@
+//! What vestigia's QEMU plugin and its analyzer share.
+
+pub mod mark;
+pub mod secret;

@@ -1,0 +1,86 @@
+//! What a mark in a harness says, as `vestigia.h` encodes it.
+
+use bytemuck::{Pod, Zeroable};
+
+/// The newest protocol that this release speaks.
+pub const PROTOCOL: u32 = 1;
+
+/// The `prctl` option that carries a [`Request`].
+pub const PRCTL_OPTION: u64 = 0x5653_5447;
+
+/// The most bytes that one mark may cover.
+pub const MAX_MARK_BYTES: u64 = 64 << 20;
+
+/// One of the five marks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[repr(u8)]
+pub enum Mark {
+    /// Secret bytes, which may be replaced.
+    Secret = 1,
+    /// Bytes that may be known from here on.
+    Public = 2,
+    /// Bytes to replace without marking them.
+    Draw = 3,
+    /// Secret bytes, which are never replaced.
+    Derived = 4,
+    /// The head of the loop over secrets.
+    Next = 5,
+}
+
+impl Mark {
+    /// The mark with this number in the protocol.
+    pub fn from_number(number: u64) -> Option<Self> {
+        [Self::Secret, Self::Public, Self::Draw, Self::Derived, Self::Next]
+            .into_iter()
+            .find(|mark| *mark as u64 == number)
+    }
+
+    /// Whether the mark's bytes are replaced with the run's secret.
+    pub fn replaces(self) -> bool {
+        matches!(self, Self::Secret | Self::Draw)
+    }
+
+    /// Whether the mark makes its bytes secret, and so opens the audited region.
+    pub fn is_secret(self) -> bool {
+        matches!(self, Self::Secret | Self::Derived)
+    }
+
+    /// The name of the function in the header.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Secret => "vestigia_secret",
+            Self::Public => "vestigia_public",
+            Self::Draw => "vestigia_draw",
+            Self::Derived => "vestigia_derived",
+            Self::Next => "vestigia_next",
+        }
+    }
+}
+
+/// A mark as it lies in the harness's memory. The layout is the same on every ISA.
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub struct Request {
+    /// The protocol of the header that the harness was built with.
+    pub protocol: u32,
+    /// A [`Mark`]'s number.
+    pub mark: u32,
+    /// Where the marked bytes are.
+    pub address: u64,
+    /// How many they are.
+    pub length: u64,
+    /// Zero, until an instrument writes an [`Answer`] here.
+    pub answer: u64,
+}
+
+/// What an instrument says to a mark.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u64)]
+pub enum Answer {
+    /// Done; to `vestigia_next`, run another pass.
+    Yes = 1,
+    /// To `vestigia_next`: leave the loop.
+    No = 2,
+    /// Make the same request again.
+    Again = 3,
+}
