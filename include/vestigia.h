@@ -21,6 +21,9 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#if __STDC_HOSTED__
+#include <stdlib.h>
+#endif
 
 #define VESTIGIA_PROTOCOL_ 1
 #define VESTIGIA_SECRET_ 1
@@ -38,6 +41,7 @@
 #define VESTIGIA_OPTION_ 0x56535447
 
 #define VESTIGIA_INLINE_ static __inline__ __attribute__((always_inline, unused))
+#define VESTIGIA_OUTLINE_ static __attribute__((noinline, unused))
 
 #ifdef __cplusplus
 extern "C" {
@@ -53,7 +57,43 @@ extern int vestigia_passes_;
 __attribute__((weak)) int vestigia_passes_;
 
 #if defined(__linux__) && defined(__x86_64__) && defined(__LP64__)
+#define VESTIGIA_SYS_READ_ 0
+#define VESTIGIA_SYS_WRITE_ 1
+#define VESTIGIA_SYS_CLOSE_ 3
+#define VESTIGIA_SYS_BRK_ 12
+#define VESTIGIA_SYS_SIGPROCMASK_ 14
+#define VESTIGIA_SYS_SOCKET_ 41
+#define VESTIGIA_SYS_CONNECT_ 42
+#define VESTIGIA_SYS_CLONE_ 56
+#define VESTIGIA_SYS_WAIT_ 61
 #define VESTIGIA_SYS_PRCTL_ 157
+#elif defined(__linux__) && (defined(__aarch64__) || (defined(__riscv) && __riscv_xlen == 64))
+#define VESTIGIA_SYS_CLOSE_ 57
+#define VESTIGIA_SYS_READ_ 63
+#define VESTIGIA_SYS_WRITE_ 64
+#define VESTIGIA_SYS_SIGPROCMASK_ 135
+#define VESTIGIA_SYS_PRCTL_ 167
+#define VESTIGIA_SYS_SOCKET_ 198
+#define VESTIGIA_SYS_CONNECT_ 203
+#define VESTIGIA_SYS_BRK_ 214
+#define VESTIGIA_SYS_CLONE_ 220
+#define VESTIGIA_SYS_WAIT_ 260
+#elif defined(__linux__) && defined(__arm__)
+#define VESTIGIA_SYS_READ_ 3
+#define VESTIGIA_SYS_WRITE_ 4
+#define VESTIGIA_SYS_CLOSE_ 6
+#define VESTIGIA_SYS_BRK_ 45
+#define VESTIGIA_SYS_WAIT_ 114
+#define VESTIGIA_SYS_CLONE_ 120
+#define VESTIGIA_SYS_PRCTL_ 172
+#define VESTIGIA_SYS_SIGPROCMASK_ 175
+#define VESTIGIA_SYS_SOCKET_ 281
+#define VESTIGIA_SYS_CONNECT_ 283
+#else
+#define VESTIGIA_SYS_PRCTL_ 0
+#endif
+
+#if defined(__linux__) && defined(__x86_64__) && defined(__LP64__)
 VESTIGIA_INLINE_ long vestigia_syscall_(long number, long a, long b, long c, long d, long e) {
   register long r10 __asm__("r10") = d;
   register long r8 __asm__("r8") = e;
@@ -64,7 +104,6 @@ VESTIGIA_INLINE_ long vestigia_syscall_(long number, long a, long b, long c, lon
   return number;
 }
 #elif defined(__linux__) && defined(__aarch64__)
-#define VESTIGIA_SYS_PRCTL_ 167
 VESTIGIA_INLINE_ long vestigia_syscall_(long number, long a, long b, long c, long d, long e) {
   register long x8 __asm__("x8") = number, x0 __asm__("x0") = a, x1 __asm__("x1") = b,
                    x2 __asm__("x2") = c, x3 __asm__("x3") = d, x4 __asm__("x4") = e;
@@ -72,7 +111,6 @@ VESTIGIA_INLINE_ long vestigia_syscall_(long number, long a, long b, long c, lon
   return x0;
 }
 #elif defined(__linux__) && defined(__riscv) && __riscv_xlen == 64
-#define VESTIGIA_SYS_PRCTL_ 167
 VESTIGIA_INLINE_ long vestigia_syscall_(long number, long a, long b, long c, long d, long e) {
   register long a7 __asm__("a7") = number, a0 __asm__("a0") = a, a1 __asm__("a1") = b,
                    a2 __asm__("a2") = c, a3 __asm__("a3") = d, a4 __asm__("a4") = e;
@@ -80,7 +118,6 @@ VESTIGIA_INLINE_ long vestigia_syscall_(long number, long a, long b, long c, lon
   return a0;
 }
 #elif defined(__linux__) && defined(__arm__)
-#define VESTIGIA_SYS_PRCTL_ 172
 VESTIGIA_INLINE_ long vestigia_syscall_(long number, long a, long b, long c, long d, long e) {
   register long r0 __asm__("r0") = a, r1 __asm__("r1") = b, r2 __asm__("r2") = c,
                    r3 __asm__("r3") = d, r4 __asm__("r4") = e;
@@ -92,10 +129,168 @@ VESTIGIA_INLINE_ long vestigia_syscall_(long number, long a, long b, long c, lon
   return r0;
 }
 #else
-#define VESTIGIA_SYS_PRCTL_ 0
 VESTIGIA_INLINE_ long vestigia_syscall_(long number, long a, long b, long c, long d, long e) {
   (void)number, (void)a, (void)b, (void)c, (void)d, (void)e;
   return -1;
+}
+#endif
+
+/* Without the plugin, a mark looks for a driver: a vestigia that listens on the Unix socket
+ * named by VESTIGIA_DRIVER. Each mark connects afresh, so threads, forks and closed descriptors
+ * do no harm. It then obeys commands, and replies to each with one word, until told the answer. */
+#if defined(VESTIGIA_SYS_SOCKET_) && __STDC_HOSTED__
+
+#define VESTIGIA_ANSWER_ 1       /* End the mark with words[0]. No reply. */
+#define VESTIGIA_SEND_REQUEST_ 2 /* Send the request. */
+#define VESTIGIA_SEND_BYTES_ 3   /* Send the marked bytes. */
+#define VESTIGIA_TAKE_BYTES_ 4   /* Receive the marked bytes. */
+#define VESTIGIA_CLIENT_ 5       /* Make the valgrind client request in words. */
+#define VESTIGIA_CLIENT_TEXT_ 6  /* The same, with the address of text as its first argument. */
+#define VESTIGIA_BREAK_ 7        /* Reply with the program break. */
+#define VESTIGIA_FORK_ 8         /* Reply with a child's pid. The child makes the mark anew. */
+#define VESTIGIA_REAP_ 9         /* Wait for the child words[0], and reply with its status. */
+
+struct vestigia_command_ {
+  uint64_t kind, words[6];
+  char text[72];
+};
+
+/* Remembered, because a harness may clear its environment between two marks. */
+extern const char *vestigia_driver_;
+__attribute__((weak)) const char *vestigia_driver_;
+
+/* Instructions that change nothing on a real CPU, and that valgrind takes for a request. */
+VESTIGIA_INLINE_ uint64_t vestigia_client_(uint64_t *words) {
+#if defined(__x86_64__)
+  uint64_t result = 0;
+  /* rol rdi by 3, 13, 61 and 51, then xchg rbx, rbx: as bytes, for either assembler syntax. */
+  __asm__ __volatile__(".byte 0x48, 0xc1, 0xc7, 3, 0x48, 0xc1, 0xc7, 13, 0x48, 0xc1, 0xc7, 61\n\t"
+                       ".byte 0x48, 0xc1, 0xc7, 51, 0x48, 0x87, 0xdb"
+                       : "+d"(result)
+                       : "a"(words)
+                       : "cc", "memory");
+  return result;
+#elif defined(__aarch64__)
+  register uint64_t x3 __asm__("x3") = 0;
+  register uint64_t *x4 __asm__("x4") = words;
+  __asm__ __volatile__("ror x12, x12, #3\n\tror x12, x12, #13\n\tror x12, x12, #51\n\t"
+                       "ror x12, x12, #61\n\torr x10, x10, x10"
+                       : "+r"(x3)
+                       : "r"(x4)
+                       : "memory");
+  return x3;
+#else
+  (void)words;
+  return 0;
+#endif
+}
+
+/* A mark that went missing could pass for a clean result, so the harness must not go on. */
+VESTIGIA_INLINE_ void vestigia_require_(int holds) {
+  static const char message[] = "vestigia.h: a mark cannot reach its bytes or VESTIGIA_DRIVER\n";
+  if (!holds) {
+    vestigia_syscall_(VESTIGIA_SYS_WRITE_, 2, (long)(uintptr_t)message, sizeof message - 1, 0, 0);
+    __builtin_trap();
+  }
+}
+
+/* Reads or writes all of the bytes. */
+VESTIGIA_OUTLINE_ void vestigia_move_(long call, long driver, uintptr_t bytes, size_t length) {
+  while (length > 0) {
+    long moved = vestigia_syscall_(call, driver, (long)bytes, (long)length, 0, 0);
+    if (moved == -4 /* EINTR */)
+      continue;
+    vestigia_require_(moved > 0);
+    bytes += (size_t)moved;
+    length -= (size_t)moved;
+  }
+}
+
+VESTIGIA_OUTLINE_ long vestigia_connect_(const char *path) {
+  struct {
+    uint16_t family;
+    char path[108];
+  } name;
+  size_t length = 0;
+  long driver = vestigia_syscall_(VESTIGIA_SYS_SOCKET_, 1 /* AF_UNIX */,
+                                  0x80001 /* SOCK_STREAM | SOCK_CLOEXEC */, 0, 0, 0);
+  name.family = 1;
+  do {
+    vestigia_require_(length < sizeof name.path);
+    name.path[length] = path[length];
+  } while (path[length++]);
+  vestigia_require_(vestigia_syscall_(VESTIGIA_SYS_CONNECT_, driver, (long)(uintptr_t)&name,
+                                      (long)(sizeof name.family + length), 0, 0) == 0);
+  return driver;
+}
+
+VESTIGIA_INLINE_ uint64_t vestigia_obey_(long driver, const struct vestigia_request_ *request) {
+  for (;;) {
+    struct vestigia_command_ command;
+    uint64_t reply = 0;
+    int status = -1;
+    command.kind = command.words[0] = 0;
+    vestigia_move_(VESTIGIA_SYS_READ_, driver, (uintptr_t)&command, sizeof command);
+    switch (command.kind) {
+    case VESTIGIA_ANSWER_:
+      return command.words[0];
+    case VESTIGIA_SEND_REQUEST_:
+      vestigia_move_(VESTIGIA_SYS_WRITE_, driver, (uintptr_t)request, sizeof *request);
+      break;
+    case VESTIGIA_SEND_BYTES_:
+    case VESTIGIA_TAKE_BYTES_:
+      vestigia_move_(command.kind == VESTIGIA_SEND_BYTES_ ? VESTIGIA_SYS_WRITE_ : VESTIGIA_SYS_READ_,
+                     driver, (uintptr_t)request->address, (size_t)request->length);
+      break;
+    case VESTIGIA_CLIENT_:
+    case VESTIGIA_CLIENT_TEXT_:
+      if (command.kind == VESTIGIA_CLIENT_TEXT_)
+        command.words[1] = (uintptr_t)command.text;
+      reply = vestigia_client_(command.words);
+      break;
+    case VESTIGIA_BREAK_:
+      reply = (uintptr_t)vestigia_syscall_(VESTIGIA_SYS_BRK_, 0, 0, 0, 0, 0);
+      break;
+    case VESTIGIA_FORK_:
+      reply = (uint64_t)vestigia_syscall_(VESTIGIA_SYS_CLONE_, 17 /* SIGCHLD */, 0, 0, 0, 0);
+      if (reply == 0)
+        return VESTIGIA_AGAIN_;
+      break;
+    case VESTIGIA_REAP_:
+      vestigia_syscall_(VESTIGIA_SYS_WAIT_, (long)command.words[0], (long)(uintptr_t)&status, 0, 0, 0);
+      reply = (uint64_t)status;
+      break;
+    default:
+      vestigia_require_(0);
+    }
+    vestigia_move_(VESTIGIA_SYS_WRITE_, driver, (uintptr_t)&reply, sizeof reply);
+  }
+}
+
+VESTIGIA_OUTLINE_ uint64_t vestigia_ask_driver_(const struct vestigia_request_ *request) {
+  uint64_t all_signals = ~(uint64_t)0, blocked = 0, answer;
+  const char *path = __atomic_load_n(&vestigia_driver_, __ATOMIC_RELAXED);
+  if (!path)
+    path = getenv("VESTIGIA_DRIVER");
+  if (!path || !*path)
+    return VESTIGIA_UNANSWERED_;
+  __atomic_store_n(&vestigia_driver_, path, __ATOMIC_RELAXED);
+  /* The driver silences memcheck during a mark, so no handler may run meanwhile. */
+  vestigia_syscall_(VESTIGIA_SYS_SIGPROCMASK_, 2 /* SIG_SETMASK */, (long)(uintptr_t)&all_signals,
+                    (long)(uintptr_t)&blocked, 8, 0);
+  do {
+    long driver = vestigia_connect_(path);
+    answer = vestigia_obey_(driver, request);
+    vestigia_syscall_(VESTIGIA_SYS_CLOSE_, driver, 0, 0, 0, 0);
+  } while (answer == VESTIGIA_AGAIN_);
+  vestigia_syscall_(VESTIGIA_SYS_SIGPROCMASK_, 2, (long)(uintptr_t)&blocked, 0, 8, 0);
+  return answer;
+}
+
+#else
+VESTIGIA_INLINE_ uint64_t vestigia_ask_driver_(const struct vestigia_request_ *request) {
+  (void)request;
+  return VESTIGIA_UNANSWERED_;
 }
 #endif
 
@@ -111,6 +306,8 @@ VESTIGIA_INLINE_ uint64_t vestigia_mark_(uint32_t mark, const volatile void *byt
     request.answer = VESTIGIA_UNANSWERED_;
     vestigia_syscall_(VESTIGIA_SYS_PRCTL_, VESTIGIA_OPTION_, (long)(uintptr_t)&request, 0, 0, 0);
   } while (request.answer == VESTIGIA_AGAIN_);
+  if (__builtin_expect(request.answer == VESTIGIA_UNANSWERED_, 0))
+    return vestigia_ask_driver_(&request);
   return request.answer;
 }
 
