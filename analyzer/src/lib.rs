@@ -13,3 +13,4 @@ pub mod isa;
 pub mod launch;
 pub mod problem;
 pub mod secrets;
+pub mod symbolise;

@@ -1,8 +1,16 @@
 //! The instruction sets, and all that differs between them.
 
+mod aarch64;
+mod arm;
+mod decode;
+mod riscv64;
+mod x86_64;
+
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+
+pub use decode::{Decoder, Effect, Flow, Instruction};
 
 /// An instruction set that vestigia can trace.
 #[derive(

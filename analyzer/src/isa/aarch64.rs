@@ -1,0 +1,52 @@
+//! aarch64, classified by its encoding, so that what the disassembler lacks is still known.
+
+use capstone::arch::arm64::ArchMode;
+use capstone::prelude::*;
+
+use super::decode::{Assembly, Effect, Flow};
+
+/// Each row is a mask, the bits under it, and their meaning.
+const FLOWS: [(u32, u32, Flow); 10] = [
+    (0xfc00_0000, 0x1400_0000, Flow::Jump),         // b
+    (0xff00_0000, 0x5400_0000, Flow::Jump),         // b.cond, bc.cond
+    (0x7c00_0000, 0x3400_0000, Flow::Jump),         // cbz, cbnz, tbz, tbnz
+    (0x7e00_0000, 0x7400_0000, Flow::Jump),         // cb<cond>
+    (0xfc00_0000, 0x9400_0000, Flow::Call),         // bl
+    (0xfee0_0000, 0xd600_0000, Flow::IndirectJump), // br, braa, brab
+    (0xfee0_0000, 0xd620_0000, Flow::Call),         // blr, blraa, blrab
+    (0xffe0_0000, 0xd640_0000, Flow::Return),       // ret, retaa, retab
+    (0xffc0_001f, 0x5500_001f, Flow::Return),       // retaasppc, retabsppc
+    (0xffe0_001f, 0xd400_0001, Flow::Syscall),      // svc
+];
+
+const EFFECTS: [(u32, u32, Effect); 9] = [
+    (0x7fe0_f800, 0x1ac0_0800, Effect::Division), // udiv, sdiv
+    (0x9e00_0000, 0x8400_0000, Effect::ScalableAccess), // SVE memory
+    (0xfe00_0000, 0xe000_0000, Effect::ScalableAccess), // SME memory
+    (0xfe80_0000, 0xa000_0000, Effect::ScalableAccess), // SME2 multi-vector memory
+    (0x3b20_0c00, 0x1900_0400, Effect::BlockCopy), // cpy*, set*
+    (0xfff8_f000, 0xd508_7000, Effect::CacheOperation), // dc, ic
+    (0xffff_ffc0, 0xd53b_2400, Effect::Random),   // mrs rndr, rndrrs
+    (0xffff_ffe0, 0xd53b_9d00, Effect::Timer),    // mrs pmccntr
+    (0xffff_ff00, 0xd53b_e000, Effect::Timer),    // mrs cntpct, cntvct and their ss forms
+];
+
+/// `mrs cntfrq_el0` lies among the timers, but reads a constant.
+const READ_FREQUENCY: u32 = 0xd53b_e000;
+
+pub fn engine() -> CsResult<Capstone> {
+    Capstone::new().arm64().mode(ArchMode::Arm).build()
+}
+
+pub fn classify(word: u32, assembly: &Assembly<'_>) -> (Flow, Option<Effect>) {
+    let effect = match assembly.mnemonic {
+        "prfm" | "prfum" | "rprfm" => Some(Effect::Prefetch),
+        _ if word & !0x1f == READ_FREQUENCY => None,
+        _ => look_up(&EFFECTS, word),
+    };
+    (look_up(&FLOWS, word).unwrap_or(Flow::Next), effect)
+}
+
+fn look_up<T: Copy>(table: &[(u32, u32, T)], word: u32) -> Option<T> {
+    table.iter().find(|(mask, bits, _)| word & mask == *bits).map(|(.., meaning)| *meaning)
+}

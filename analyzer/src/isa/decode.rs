@@ -1,0 +1,161 @@
+//! Turning bytes into an instruction: its text, where it leads, and what else it does.
+
+use std::cell::OnceCell;
+
+use capstone::{Capstone, CsResult};
+
+use super::{Isa, aarch64, arm, riscv64, x86_64};
+use crate::problem::{Context, Result};
+
+/// Where an instruction may send control.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Flow {
+    /// To the next instruction.
+    Next,
+    /// To an address that it states, conditionally or not.
+    Jump,
+    /// To an address in a register or in memory.
+    IndirectJump,
+    /// Into a function: directly or not, conditionally or not.
+    Call,
+    /// Out of a function, conditionally or not.
+    Return,
+    /// Into the kernel.
+    Syscall,
+}
+
+/// What an instruction does that its blocks and memory accesses do not show.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Effect {
+    /// An integer division or remainder.
+    Division,
+    /// A hint that fetches a cache line.
+    Prefetch,
+    /// Zeroing, cleaning or flushing a cache line.
+    CacheOperation,
+    /// Saving or restoring the vector registers in one go.
+    StateSave,
+    /// Reading the processor's random numbers.
+    Random,
+    /// Reading a clock or cycle counter.
+    Timer,
+    /// An SVE, SME or RISC-V vector load or store.
+    ScalableAccess,
+    /// A MOPS copy or set.
+    BlockCopy,
+}
+
+/// One decoded instruction.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Instruction {
+    /// Its disassembly, or `.inst` and its encoding if the disassembler does not know it.
+    pub text: String,
+    /// Its length in bytes.
+    pub size: usize,
+    /// Where it may send control.
+    pub flow: Flow,
+    /// What else it does.
+    pub effect: Option<Effect>,
+}
+
+/// What the disassembler made of an instruction.
+pub(super) struct Assembly<'a> {
+    pub mnemonic: &'a str,
+    pub operands: &'a str,
+}
+
+/// A disassembler for one instruction set, which threads may share.
+#[derive(Clone, Copy, Debug)]
+pub struct Decoder {
+    isa: Isa,
+}
+
+thread_local! {
+    /// A capstone handle belongs to one thread. There is one for each ISA, and one for Thumb.
+    static ENGINES: [OnceCell<CsResult<Capstone>>; 5] = Default::default();
+}
+
+impl Decoder {
+    /// A decoder for `isa`.
+    pub fn new(isa: Isa) -> Result<Self> {
+        let decoder = Self { isa };
+        decoder.with_engine(false, |_| ()).context(|| format!("cannot disassemble {isa}"))?;
+        Ok(decoder)
+    }
+
+    /// The first instruction in `bytes`, which lie at `address`. `thumb` matters on arm alone.
+    ///
+    /// `None` if the bytes are too few or, on x86_64, unknown to the disassembler. The other
+    /// encodings state their length, so there an unknown instruction is still classified.
+    pub fn decode(&self, bytes: &[u8], address: u64, thumb: bool) -> Option<Instruction> {
+        let stated_size = match self.isa {
+            Isa::X86_64 => None,
+            Isa::Aarch64 => Some(4),
+            Isa::Riscv64 => Some(riscv64::size(bytes)?),
+            Isa::Arm => Some(arm::size(bytes, thumb)?),
+        };
+        let bytes = bytes.get(..stated_size.unwrap_or(bytes.len().min(x86_64::MAX_SIZE)))?;
+        let word = bytes.iter().take(4).rev().fold(0, |word, byte| word << 8 | u32::from(*byte));
+        let decode = |engine: &Capstone| {
+            let decoded = engine.disasm_count(bytes, address, 1).ok();
+            let known = decoded.as_ref().and_then(|decoded| decoded.first());
+            let size = stated_size.or(known.map(|known| known.len()))?;
+            let assembly = Assembly {
+                mnemonic: known.and_then(|known| known.mnemonic()).unwrap_or_default(),
+                operands: known.and_then(|known| known.op_str()).unwrap_or_default().trim_end(),
+            };
+            let (flow, effect) = match self.isa {
+                Isa::X86_64 => x86_64::classify(&assembly),
+                Isa::Aarch64 => aarch64::classify(word, &assembly),
+                Isa::Riscv64 => riscv64::classify(word),
+                Isa::Arm => arm::classify(&assembly),
+            };
+            let text = match assembly {
+                Assembly { mnemonic: "", .. } => {
+                    // The first halfword of a wide Thumb instruction is written first.
+                    let is_wide_thumb = self.isa == Isa::Arm && thumb && size == 4;
+                    let word = if is_wide_thumb { word.rotate_left(16) } else { word };
+                    format!(".inst 0x{word:0digits$x}", digits = 2 * size)
+                }
+                Assembly { mnemonic, operands: "" } => mnemonic.to_owned(),
+                Assembly { mnemonic, operands } => [mnemonic, operands].join(" "),
+            };
+            Some(Instruction { text, size, flow, effect })
+        };
+        self.with_engine(thumb, decode).ok()?
+    }
+
+    /// Whether a block that QEMU translated at `address` is Thumb code, given the bytes of each
+    /// of its instructions. QEMU does not say, but a block normally ends in a control transfer.
+    pub fn is_thumb_block(&self, address: u64, instructions: &[&[u8]]) -> bool {
+        if self.isa != Isa::Arm {
+            return false;
+        }
+        if address & 2 != 0 || instructions.iter().any(|bytes| bytes.len() == 2) {
+            return true;
+        }
+        if instructions.iter().any(|bytes| arm::size(bytes, true) != Some(4)) {
+            return false;
+        }
+        let ends_in_transfer = |thumb| {
+            let last = instructions.last().and_then(|bytes| self.decode(bytes, address, thumb));
+            last.is_some_and(|last| last.flow != Flow::Next)
+        };
+        ends_in_transfer(true) || !ends_in_transfer(false)
+    }
+
+    fn with_engine<T>(&self, thumb: bool, work: impl FnOnce(&Capstone) -> T) -> CsResult<T> {
+        ENGINES.with(|[x86, a64, riscv, a32, t32]| {
+            let engine = match self.isa {
+                Isa::X86_64 => x86.get_or_init(x86_64::engine),
+                Isa::Aarch64 => a64.get_or_init(aarch64::engine),
+                Isa::Riscv64 => riscv.get_or_init(riscv64::engine),
+                Isa::Arm => (if thumb { t32 } else { a32 }).get_or_init(|| arm::engine(thumb)),
+            };
+            engine.as_ref().map(work).map_err(|error| *error)
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests;

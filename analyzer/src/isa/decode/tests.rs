@@ -1,0 +1,168 @@
+use super::Effect::*;
+use super::Flow::*;
+use super::*;
+
+type Row = (&'static str, Flow, Option<Effect>);
+
+/// Each row's encoding is written as `objdump` prints it: units in order, each little-endian.
+fn bytes_of(encoding: &str) -> Vec<u8> {
+    encoding.split(' ').flat_map(|unit| hex::decode(unit).unwrap().into_iter().rev()).collect()
+}
+
+fn decode(isa: Isa, thumb: bool, encoding: &str) -> Option<Instruction> {
+    Decoder::new(isa).unwrap().decode(&bytes_of(encoding), 0x1000, thumb)
+}
+
+#[track_caller]
+fn assert_rows(isa: Isa, thumb: bool, rows: &[Row]) {
+    for &(encoding, flow, effect) in rows {
+        let found = decode(isa, thumb, encoding).expect(encoding);
+        let expected = (bytes_of(encoding).len(), flow, effect);
+        assert_eq!((found.size, found.flow, found.effect), expected, "{encoding}: {}", found.text);
+    }
+}
+
+#[test]
+fn x86_64_is_classified_through_prefixes() {
+    let rows = [
+        ("f3 c3", Return, None),                      // rep ret
+        ("f2 c3", Return, None),                      // bnd ret
+        ("c2 08 00", Return, None),                   // ret 8
+        ("3e ff e0", IndirectJump, None),             // notrack jmp rax
+        ("f2 ff 25 00 00 00 00", IndirectJump, None), // bnd jmp [rip]
+        ("f2 e9 00 00 00 00", Jump, None),            // bnd jmp
+        ("3e 74 02", Jump, None),                     // je, with a hint
+        ("e3 02", Jump, None),                        // jrcxz
+        ("e2 02", Jump, None),                        // loop
+        ("67 e8 00 00 00 00", Call, None),            // addr32 call
+        ("3e ff d0", Call, None),                     // notrack call rax
+        ("0f 05", Syscall, None),                     // syscall
+        ("f3 a4", Next, None),                        // rep movsb
+        ("48 f7 f9", Next, Some(Division)),           // idiv rcx
+        ("f2 0f 5e c1", Next, None),                  // divsd
+        ("0f 18 08", Next, Some(Prefetch)),           // prefetcht0
+        ("0f ae 38", Next, Some(CacheOperation)),     // clflush
+        ("0f c7 20", Next, Some(StateSave)),          // xsavec
+        ("0f c7 f8", Next, Some(Random)),             // rdseed
+        ("0f 01 f9", Next, Some(Timer)),              // rdtscp
+    ];
+    assert_rows(Isa::X86_64, false, &rows);
+    let first = decode(Isa::X86_64, false, "0f b6 04 02 c3").unwrap();
+    assert_eq!((first.text.as_str(), first.size), ("movzx eax, byte ptr [rdx + rax]", 4));
+}
+
+#[test]
+fn aarch64_is_classified_by_encoding() {
+    let rows = [
+        ("54000041", Jump, None),                 // b.ne
+        ("b7f80040", Jump, None),                 // tbnz
+        ("d61f0220", IndirectJump, None),         // br
+        ("d71f0801", IndirectJump, None),         // braa
+        ("d73f0801", Call, None),                 // blraa
+        ("94000002", Call, None),                 // bl
+        ("d65f0bff", Return, None),               // retaa
+        ("d4000001", Syscall, None),              // svc
+        ("9ac10c00", Next, Some(Division)),       // sdiv
+        ("f9800000", Next, Some(Prefetch)),       // prfm
+        ("d50b7420", Next, Some(CacheOperation)), // dc zva
+        ("d53b2420", Next, Some(Random)),         // mrs rndrrs
+        ("d53be040", Next, Some(Timer)),          // mrs cntvct
+        ("d53be000", Next, None),                 // mrs cntfrq
+        ("a400a020", Next, Some(ScalableAccess)), // ld1b
+        ("e400e000", Next, Some(ScalableAccess)), // st1b
+        ("c5e0c000", Next, Some(ScalableAccess)), // ld1d, a gather
+        ("e1000000", Next, Some(ScalableAccess)), // ldr za
+        ("a0400000", Next, Some(ScalableAccess)), // ld1b, two vectors
+        ("a0800000", Next, None),                 // smopa
+        ("25221fe0", Next, None),                 // whilelo
+        ("19010440", Next, Some(BlockCopy)),      // cpyfp
+        ("19c10440", Next, Some(BlockCopy)),      // setp
+        ("19400020", Next, None),                 // ldapurb
+    ];
+    assert_rows(Isa::Aarch64, false, &rows);
+}
+
+#[test]
+fn riscv64_is_classified_by_encoding() {
+    let rows = [
+        ("8082", Return, None),                   // ret
+        ("8282", Return, None),                   // jr t0
+        ("8782", IndirectJump, None),             // jr a5
+        ("9782", Call, None),                     // jalr a5
+        ("9002", Next, None),                     // ebreak
+        ("852e", Next, None),                     // mv
+        ("c111", Jump, None),                     // beqz
+        ("2505", Next, None),                     // addiw, which on 32 bits is a call
+        ("008000ef", Call, None),                 // jal
+        ("0080006f", Jump, None),                 // j
+        ("00008067", Return, None),               // ret
+        ("000e0367", IndirectJump, None),         // jalr t1, t3
+        ("00000073", Syscall, None),              // ecall
+        ("02b5753b", Next, Some(Division)),       // remuw
+        ("02b50533", Next, None),                 // mul
+        ("c0102573", Next, Some(Timer)),          // rdtime
+        ("0045200f", Next, Some(CacheOperation)), // cbo.zero
+        ("00156013", Next, Some(Prefetch)),       // prefetch.r
+        ("00053507", Next, None),                 // fld
+        ("02050027", Next, Some(ScalableAccess)), // vse8.v
+    ];
+    assert_rows(Isa::Riscv64, false, &rows);
+    assert_eq!(decode(Isa::Riscv64, false, "02050007").unwrap().text, ".inst 0x02050007");
+}
+
+#[test]
+fn arm_conditions_are_not_taken_for_calls() {
+    let rows = [
+        ("9a000000", Jump, None),           // bls
+        ("9b000000", Call, None),           // blls
+        ("012fff1e", Return, None),         // bxeq lr
+        ("18bd8010", Return, None),         // popne {r4, pc}
+        ("e49df004", Return, None),         // ldr pc, [sp], #4
+        ("e1a0f00e", Return, None),         // mov pc, lr
+        ("e5bcf004", IndirectJump, None),   // ldr pc, [ip, #4]!
+        ("908ff100", IndirectJump, None),   // addls pc, pc, r0, lsl #2
+        ("e58df000", Next, None),           // str pc, [sp]
+        ("e3c00001", Next, None),           // bic
+        ("e730f110", Next, Some(Division)), // udiv
+        ("ec510f1e", Next, Some(Timer)),    // mrrc cntvct
+    ];
+    assert_rows(Isa::Arm, false, &rows);
+    let thumb_rows = [
+        ("bf08", Next, None),                // it eq
+        ("4770", Return, None),              // bx lr
+        ("bd10", Return, None),              // pop {r4, pc}
+        ("e8bd 8ff0", Return, None),         // pop.w {r4-r11, pc}
+        ("f85d fb04", Return, None),         // ldr.w pc, [sp], #4
+        ("4718", IndirectJump, None),        // bx r3
+        ("e8df f000", IndirectJump, None),   // tbb
+        ("b108", Jump, None),                // cbz
+        ("f000 f800", Call, None),           // bl
+        ("df00", Syscall, None),             // svc
+        ("fb90 f0f1", Next, Some(Division)), // sdiv
+        ("f890 f000", Next, Some(Prefetch)), // pld
+    ];
+    assert_rows(Isa::Arm, true, &thumb_rows);
+}
+
+#[test]
+fn thumb_blocks_are_told_from_arm_blocks() {
+    let is_thumb = |address, encodings: &[&str]| {
+        let bytes: Vec<_> = encodings.iter().copied().map(bytes_of).collect();
+        let instructions: Vec<_> = bytes.iter().map(Vec::as_slice).collect();
+        Decoder::new(Isa::Arm).unwrap().is_thumb_block(address, &instructions)
+    };
+    assert!(is_thumb(0, &["4770"]));
+    assert!(is_thumb(0, &["f7ff fffe"])); // bl
+    assert!(!is_thumb(0, &["e3a00000", "e12fff1e"])); // mov, bx lr
+    assert!(!is_thumb(0, &["e12fff1e"])); // bx lr, which begins like a wide Thumb instruction
+    assert!(!is_thumb(0, &["ebfffff0"])); // bl
+}
+
+#[test]
+fn too_few_bytes_are_no_instruction() {
+    for isa in Isa::ALL {
+        let decoder = Decoder::new(isa).unwrap();
+        assert_eq!(decoder.decode(&[], 0, true), None);
+        assert_eq!(decoder.decode(&[0xff], 0, false), None);
+    }
+}

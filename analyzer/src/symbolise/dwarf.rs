@@ -1,0 +1,71 @@
+//! What DWARF says of an address.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use gimli::{EndianArcSlice, RunTimeEndian, SectionId};
+use object::{Object, ObjectSection};
+
+use super::image::Image;
+use super::{Frame, debug_file};
+
+type Reader = EndianArcSlice<RunTimeEndian>;
+
+pub struct Dwarf(Mutex<addr2line::Context<Reader>>);
+
+impl Dwarf {
+    /// `None` if the information is absent or damaged: symbols and offsets still name a site.
+    pub fn load(image: &Image) -> Option<Self> {
+        let elf = image.elf().filter(Object::has_debug_symbols)?;
+        let mut sections = gimli::Dwarf::load(|id| section(&elf, id)).ok()?;
+        if let Some(elf) = debug_file::supplementary(image).as_ref().and_then(Image::elf) {
+            sections.load_sup(|id| section(&elf, id)).ok()?;
+        }
+        addr2line::Context::from_dwarf(sections).ok().map(Mutex::new).map(Self)
+    }
+
+    /// The frames at `address`, innermost first.
+    pub fn frames(&self, address: u64) -> Vec<Frame> {
+        let context = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let Ok(mut found) = context.find_frames(address).skip_all_loads() else {
+            return Vec::new();
+        };
+        let mut frames = Vec::new();
+        while let Ok(Some(addr2line::Frame { function, location, .. })) = found.next() {
+            let location = location.as_ref();
+            frames.push(Frame {
+                function: function.and_then(|name| Some(name.demangle().ok()?.into_owned())),
+                file: location.and_then(|location| location.file).map(without_dots),
+                line: location.and_then(|location| location.line).filter(|line| *line > 0),
+                column: location.and_then(|location| location.column).filter(|column| *column > 0),
+                inlined: true,
+            });
+        }
+        if let Some(outermost) = frames.last_mut() {
+            outermost.inlined = false;
+        }
+        frames
+    }
+}
+
+fn section(elf: &object::File<'_>, id: SectionId) -> object::Result<Reader> {
+    // These are large, and say nothing of functions or lines.
+    let unused = [
+        SectionId::DebugLoc,
+        SectionId::DebugLocLists,
+        SectionId::DebugMacinfo,
+        SectionId::DebugMacro,
+        SectionId::DebugNames,
+        SectionId::DebugTypes,
+    ];
+    let found = elf.section_by_name(id.name()).filter(|_| !unused.contains(&id));
+    let bytes = found.map(|section| section.uncompressed_data()).transpose()?.unwrap_or_default();
+    let endian = if elf.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big };
+    Ok(Reader::new(Arc::from(bytes), endian))
+}
+
+/// Drops each `./`, which one compiler writes and another does not.
+fn without_dots(file: &str) -> String {
+    let parts = Path::new(file).components().filter(|part| *part != std::path::Component::CurDir);
+    parts.collect::<PathBuf>().to_string_lossy().into_owned()
+}

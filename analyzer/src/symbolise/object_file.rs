@@ -1,0 +1,173 @@
+//! One ELF file of code that ran.
+
+use std::ops::Range;
+use std::path::Path;
+use std::sync::OnceLock;
+
+use object::{Object, ObjectSegment, ObjectSymbol};
+use sha2::{Digest, Sha256};
+
+use super::dwarf::Dwarf;
+use super::image::Image;
+use super::symbols::{Function, Functions, address_of, defined_symbols};
+use super::{Frame, debug_file};
+use crate::findings::{LinkAddr, ObjectIdentity};
+use crate::isa::{Decoder, Instruction, Isa};
+use crate::problem::{Problem, Result};
+
+/// A program or shared library. Opening one reads only its headers.
+pub struct ObjectFile {
+    image: Image,
+    isa: Option<Isa>,
+    segments: Vec<Segment>,
+    identity: OnceLock<ObjectIdentity>,
+    symbols: OnceLock<Functions>,
+    unwound: OnceLock<Functions>,
+    debug: OnceLock<DebugInfo>,
+}
+
+/// A `PT_LOAD` entry.
+struct Segment {
+    address: u64,
+    in_file: Range<u64>,
+    is_executable: bool,
+}
+
+struct DebugInfo {
+    dwarf: Option<Dwarf>,
+    /// Those of the separate debug file, which keeps what `strip` removed.
+    symbols: Functions,
+}
+
+impl ObjectFile {
+    pub(super) fn open(path: &Path) -> Result<Self> {
+        let image = Image::open(path).map_err(|error| {
+            Problem::new(
+                format!("cannot read {} as an ELF file: {error}", path.display()),
+                "the harness and its libraries must stay in place until the report is written",
+            )
+        })?;
+        let elf = image.elf();
+        let segments = elf.iter().flat_map(|elf| elf.segments()).map(|segment| {
+            let (start, size) = segment.file_range();
+            Segment {
+                address: segment.address(),
+                in_file: start..start.saturating_add(size),
+                is_executable: segment.permissions().executable(),
+            }
+        });
+        let (segments, isa) = (segments.collect(), elf.as_ref().and_then(Isa::of_elf));
+        Ok(Self {
+            segments,
+            isa,
+            identity: OnceLock::new(),
+            symbols: OnceLock::new(),
+            unwound: OnceLock::new(),
+            debug: OnceLock::new(),
+            image,
+        })
+    }
+
+    /// Its path, hash and build id.
+    pub fn identity(&self) -> ObjectIdentity {
+        let identify = || ObjectIdentity {
+            path: self.image.path.to_string_lossy().into_owned(),
+            sha256: hex::encode(Sha256::digest(&*self.image.bytes)),
+            build_id: self.image.build_id().map(hex::encode),
+        };
+        self.identity.get_or_init(identify).clone()
+    }
+
+    /// Its instruction set, if vestigia knows it.
+    pub fn isa(&self) -> Option<Isa> {
+        self.isa
+    }
+
+    /// The address at which this byte of the file is loaded.
+    pub fn link_address(&self, file_offset: u64) -> Option<LinkAddr> {
+        let segment = self.segments.iter().find(|each| each.in_file.contains(&file_offset))?;
+        segment.address.checked_add(file_offset - segment.in_file.start).map(LinkAddr)
+    }
+
+    /// The bytes from `address` to the end of its segment. Empty if the file has none there.
+    pub fn code_at(&self, address: LinkAddr) -> &[u8] {
+        let rest_of = |segment: &Segment| {
+            let skipped = usize::try_from(address.0.checked_sub(segment.address)?).ok()?;
+            self.bytes_of(segment)?.get(skipped..).filter(|rest| !rest.is_empty())
+        };
+        self.segments.iter().find_map(rest_of).unwrap_or_default()
+    }
+
+    /// The address and bytes of each segment of code.
+    pub fn executable_segments(&self) -> Vec<(LinkAddr, &[u8])> {
+        let code = self.segments.iter().filter(|segment| segment.is_executable);
+        code.filter_map(|each| Some((LinkAddr(each.address), self.bytes_of(each)?))).collect()
+    }
+
+    fn bytes_of(&self, segment: &Segment) -> Option<&[u8]> {
+        let Range { start, end } = segment.in_file;
+        self.image.bytes.get(usize::try_from(start).ok()?..usize::try_from(end).ok()?)
+    }
+
+    /// The distinct addresses, ascending, of the defined symbols with one of these names.
+    pub fn symbol_addresses(&self, names: &[&str]) -> Vec<LinkAddr> {
+        let Some(elf) = self.image.elf() else { return Vec::new() };
+        let is_wanted = |found: &[u8]| names.iter().any(|name| name.as_bytes() == found);
+        let mut addresses: Vec<_> = defined_symbols(&elf)
+            .filter(|symbol| symbol.name_bytes().is_ok_and(is_wanted))
+            .map(|symbol| LinkAddr(address_of(&elf, &symbol)))
+            .collect();
+        addresses.sort_unstable();
+        addresses.dedup();
+        addresses
+    }
+
+    /// The extent of the function that holds `address`, by its symbol or else by `.eh_frame`.
+    pub fn function_range(&self, address: LinkAddr) -> Option<Range<u64>> {
+        let unwound = || self.functions(&self.unwound, Functions::of_unwind_table).find(address.0);
+        self.symbol_at(address).or_else(unwound).map(|function| function.range.clone())
+    }
+
+    /// The instruction at `address`. On arm, code with no symbol to say otherwise is Thumb.
+    pub fn instruction_at(&self, address: LinkAddr) -> Option<Instruction> {
+        let isa = self.isa?;
+        let thumb = isa == Isa::Arm && self.symbol_at(address).is_none_or(|found| found.is_thumb);
+        Decoder::new(isa).ok()?.decode(self.code_at(address), address.0, thumb)
+    }
+
+    /// The functions that `address` lies in, innermost first. There is always one, though
+    /// nothing may be known of it.
+    pub fn frames(&self, address: LinkAddr) -> Vec<Frame> {
+        let debug = self.debug.get_or_init(|| self.load_debug_info());
+        let mut frames: Vec<_> = debug.dwarf.iter().flat_map(|all| all.frames(address.0)).collect();
+        let mut outermost = frames.pop().unwrap_or_default();
+        outermost.function = outermost.function.or_else(|| {
+            let symbol = self.symbol_at(address).or_else(|| debug.symbols.find(address.0))?;
+            Some(addr2line::demangle_auto(symbol.name.as_ref()?.into(), None).into_owned())
+        });
+        frames.push(outermost);
+        frames
+    }
+
+    fn symbol_at(&self, address: LinkAddr) -> Option<&Function> {
+        self.functions(&self.symbols, Functions::of_symbols).find(address.0)
+    }
+
+    fn functions<'a>(
+        &self,
+        cell: &'a OnceLock<Functions>,
+        read: fn(&object::File<'_>) -> Functions,
+    ) -> &'a Functions {
+        cell.get_or_init(|| self.image.elf().as_ref().map(read).unwrap_or_default())
+    }
+
+    fn load_debug_info(&self) -> DebugInfo {
+        let separate = (!self.image.has_dwarf()).then(|| debug_file::separate(&self.image));
+        let separate = separate.flatten();
+        let elf = separate.as_ref().and_then(Image::elf);
+        DebugInfo {
+            dwarf: Dwarf::load(separate.as_ref().unwrap_or(&self.image)),
+            symbols: elf.as_ref().map(Functions::of_symbols).unwrap_or_default(),
+        }
+    }
+}
