@@ -12,5 +12,7 @@ pub mod findings;
 pub mod isa;
 pub mod launch;
 pub mod problem;
+pub mod render;
+pub mod report;
 pub mod secrets;
 pub mod symbolise;

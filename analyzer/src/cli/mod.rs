@@ -1,5 +1,7 @@
 //! The command line: one module for each subcommand.
 
+pub mod output;
+
 use std::process::ExitCode;
 
 use clap::Parser;

@@ -15,6 +15,9 @@ use crate::findings::{LinkAddr, ObjectIdentity};
 use crate::isa::{Decoder, Instruction, Isa};
 use crate::problem::{Problem, Result};
 
+/// How far before an instruction the decoding of its neighbours starts.
+const LEAD_IN_BYTES: u64 = 96;
+
 /// A program or shared library. Opening one reads only its headers.
 pub struct ObjectFile {
     image: Image,
@@ -133,6 +136,29 @@ impl ObjectFile {
         let isa = self.isa?;
         let thumb = isa == Isa::Arm && self.symbol_at(address).is_none_or(|found| found.is_thumb);
         Decoder::new(isa).ok()?.decode(self.code_at(address), address.0, thumb)
+    }
+
+    /// The instruction at `address`, with up to `reach` of its function's on each side.
+    pub fn listing_around(&self, address: LinkAddr, reach: usize) -> Vec<(LinkAddr, String)> {
+        let function = self.function_range(address).unwrap_or(address.0..u64::MAX);
+        let decode_from = |start: u64| {
+            let mut next = start;
+            std::iter::from_fn(move || {
+                let at = Some(LinkAddr(next)).filter(|at| at.0 < function.end)?;
+                let instruction = self.instruction_at(at)?;
+                next = next.checked_add(instruction.size as u64)?;
+                Some((at, instruction.text))
+            })
+        };
+        // Decoding falls into step within a few instructions, so it need not start far back.
+        let start = address.0.saturating_sub(LEAD_IN_BYTES).max(function.start);
+        let mut listing: Vec<_> = decode_from(start).take_while(|(at, _)| *at <= address).collect();
+        if listing.pop().is_none_or(|(at, _)| at != address) {
+            listing.clear();
+        }
+        listing.drain(..listing.len().saturating_sub(reach));
+        listing.extend(decode_from(address.0).take(reach + 1));
+        listing
     }
 
     /// The functions that `address` lies in, innermost first. There is always one, though

@@ -1,0 +1,170 @@
+//! Stacks, and which of their frames is the user's own.
+
+use std::fmt;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+/// The beginnings of the names of libraries that every program brings along.
+const RUNTIME_OBJECTS: [&str; 10] = [
+    "vgpreload_",
+    "libc.so",
+    "libc-2.",
+    "libm.so",
+    "ld-linux",
+    "ld-musl",
+    "libgcc_s.so",
+    "libpthread.so",
+    "libstdc++.so",
+    "libc++.so",
+];
+/// Parts of the paths of a toolchain's own headers and sources.
+const RUNTIME_FOLDERS: [&str; 7] = [
+    "/usr/include/",
+    "/include/c++/",
+    "/lib/gcc/",
+    "/lib/gcc-cross/",
+    "/lib/clang/",
+    "/libgcc/",
+    "/lib/rustlib/",
+];
+/// A static program's C library has no lines and no object of its own, only these names, with
+/// underscores before them and a variant after.
+const RUNTIME_FUNCTIONS: &str = "aeabi bcmp calloc divdi3 divmoddi4 divsi3 divti3 free int_free \
+    int_malloc IO libc malloc memchr memcmp memcmpeq memcpy memmove memset moddi3 modti3 printf \
+    puts read realloc strchr strcmp strcpy strlen strncmp sysmalloc udivdi3 udivmoddi4 \
+    udivmodti4 udivsi3 udivti3 umoddi3 umodti3 unlink_chunk vfprintf write";
+const RUST_CRATES: [&str; 4] = ["core::", "alloc::", "std::", "compiler_builtins::"];
+
+/// An address in an ELF file, written in hex.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct Offset(pub u64);
+
+/// One function on a stack.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StackFrame {
+    /// Its demangled name.
+    pub function: Option<String>,
+    /// Its source file.
+    pub file: Option<String>,
+    /// The line that was running.
+    pub line: Option<u32>,
+    /// The column in that line.
+    pub column: Option<u32>,
+    /// Whether it was inlined into the next frame.
+    pub inlined: bool,
+    /// The ELF file's name.
+    pub object: Option<String>,
+    /// The address of the site, or of some byte of a caller's call instruction.
+    pub offset: Option<Offset>,
+    /// The text of the line, for a site's innermost and leading frames.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+}
+
+/// An instruction's inlined frames, innermost first, and then its callers'.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Stack(pub Vec<StackFrame>);
+
+static UNKNOWN: StackFrame = StackFrame {
+    function: None,
+    file: None,
+    line: None,
+    column: None,
+    inlined: false,
+    object: None,
+    offset: None,
+    source: None,
+};
+
+impl Stack {
+    /// The frame at `depth`, or one of which nothing is known.
+    pub fn frame(&self, depth: usize) -> &StackFrame {
+        self.0.get(depth).unwrap_or(&UNKNOWN)
+    }
+
+    /// The depth of the function that answers for the instruction: the innermost that is no part
+    /// of a language's runtime, such as the caller of `memcmp`.
+    pub fn owner_depth(&self) -> usize {
+        self.0.iter().position(|frame| !frame.is_runtime()).unwrap_or(0)
+    }
+
+    /// The depth of the frame that a report leads with. It is the owner or, if that has no line,
+    /// as in a stripped library, the nearest caller that has one.
+    pub fn lead_depth(&self) -> usize {
+        let own = self.0.iter().position(|frame| !frame.is_runtime() && frame.line.is_some());
+        own.unwrap_or_else(|| self.owner_depth())
+    }
+
+    /// The frame that a report leads with.
+    pub fn lead(&self) -> &StackFrame {
+        self.frame(self.lead_depth())
+    }
+
+    /// The callers of the leading frame, up to `main`.
+    pub fn callers(&self) -> &[StackFrame] {
+        let lead = self.lead_depth();
+        let last_own = self.0.iter().rposition(|frame| !frame.is_runtime()).unwrap_or(lead);
+        let main = self.0.iter().rposition(|frame| frame.function.as_deref() == Some("main"));
+        self.0.get(lead + 1..=main.unwrap_or(usize::MAX).min(last_own)).unwrap_or_default()
+    }
+}
+
+impl StackFrame {
+    /// Whether this is code of the C, C++ or Rust runtime, of valgrind, or of the marks.
+    pub fn is_runtime(&self) -> bool {
+        let object = self.object.as_deref().unwrap_or_default();
+        RUNTIME_OBJECTS.iter().any(|name| object.starts_with(name))
+            || match (&self.file, &self.function) {
+                (Some(file), _) => is_runtime_file(file),
+                (None, Some(function)) => is_runtime_function(function),
+                (None, None) => false,
+            }
+    }
+
+    /// The function's name or, failing that, the object's.
+    pub fn name(&self) -> &str {
+        self.function.as_deref().or(self.object.as_deref()).unwrap_or("unknown code")
+    }
+}
+
+fn is_runtime_file(file: &str) -> bool {
+    Path::new(file).ends_with("vestigia.h")
+        || file.starts_with("/rustc/")
+        || RUNTIME_FOLDERS.iter().any(|folder| file.contains(folder))
+}
+
+fn is_runtime_function(function: &str) -> bool {
+    let is_reserved = function.starts_with('_');
+    let is_variant_of = |name| match function.trim_start_matches('_').strip_prefix(name) {
+        Some(rest) => {
+            rest.is_empty() || rest.starts_with('.') || is_reserved && rest.starts_with('_')
+        }
+        None => false,
+    };
+    RUNTIME_FUNCTIONS.split(' ').any(is_variant_of)
+        || RUST_CRATES.iter().any(|name| function.trim_start_matches('<').starts_with(name))
+}
+
+impl fmt::Display for Offset {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{:#x}", self.0)
+    }
+}
+
+impl From<Offset> for String {
+    fn from(offset: Offset) -> Self {
+        offset.to_string()
+    }
+}
+
+impl TryFrom<String> for Offset {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let value = text.strip_prefix("0x").and_then(|digits| u64::from_str_radix(digits, 16).ok());
+        value.map(Self).ok_or("an offset is 0x and hex digits")
+    }
+}

@@ -1,0 +1,209 @@
+//! The report: findings with names, and their verdict. Its fields are the JSON's.
+
+mod frames;
+mod names;
+mod naming;
+mod source;
+mod unchecked;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+pub use frames::{Offset, Stack, StackFrame};
+pub use names::Names;
+pub use source::Sources;
+pub use unchecked::{Requirements, UNCHECKED_NAMES};
+
+use crate::findings::{Class, Footprint, Instrument, Provenance, Status, Witness};
+use crate::problem::Problem;
+
+/// The `schema` of a [`Report`].
+pub const SCHEMA: &str = "vestigia/trace-v1";
+
+/// The answer to "is it constant-time?". A later variant outranks an earlier one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    /// Nothing leaked under the secrets tried. Other secrets might differ.
+    Clean,
+    /// No leak was found, but there is a reason to doubt that.
+    Inconclusive,
+    /// At least one site leaks.
+    Leak,
+}
+
+/// All that is known of one harness.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Report {
+    /// Always [`SCHEMA`].
+    pub schema: String,
+    /// Follows from `sites` and `doubts`.
+    pub verdict: Verdict,
+    /// One for each instruction and class, by object and offset.
+    pub sites: Vec<Site>,
+    /// memcheck errors that occur without any secret.
+    pub other_errors: Vec<OtherError>,
+    /// The names of what could not be seen, sorted.
+    pub unchecked: Vec<String>,
+    /// What each of those names means for this run.
+    #[serde(default)]
+    pub unchecked_details: BTreeMap<String, Unchecked>,
+    /// The reasons why the verdict cannot be `clean`.
+    #[serde(default)]
+    pub doubts: Vec<Doubt>,
+    /// What the user should know, though it changes no verdict.
+    #[serde(default)]
+    pub warnings: Vec<String>,
+    /// What was run.
+    pub provenance: Provenance,
+}
+
+/// An instruction whose behaviour depends on the secret.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Site {
+    /// What depends on the secret.
+    pub class: Class,
+    /// Whether it counts.
+    pub status: Status,
+    /// Why it does not count.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// Anything else that a maintainer should know about it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
+    /// What saw it.
+    pub seen_by: BTreeSet<Instrument>,
+    /// The ELF file's name. Its path is in the provenance.
+    pub object: Option<String>,
+    /// The address in that file.
+    pub offset: Option<Offset>,
+    /// Its disassembly.
+    pub instruction: Option<String>,
+    /// The innermost function, which may be inlined.
+    pub function: Option<String>,
+    /// That function's source file.
+    pub file: Option<String>,
+    /// The line in that file.
+    pub line: Option<u32>,
+    /// The column in that line.
+    pub column: Option<u32>,
+    /// How many of its executions depended on the secret.
+    pub count: u64,
+    /// The ways in which it was reached. There is at least one.
+    pub stacks: Vec<Stack>,
+    /// Two secrets that show it.
+    pub witness: Option<Witness>,
+    /// For an address site, what was touched.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub footprint: Option<Footprint>,
+    /// The instruction and its neighbours.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub disassembly: Vec<Listed>,
+}
+
+/// One line of a disassembly.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Listed {
+    /// The address in the ELF file.
+    pub offset: Offset,
+    /// The instruction there.
+    pub instruction: String,
+}
+
+/// A memcheck error that no secret caused.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct OtherError {
+    /// memcheck's name for the kind.
+    pub kind: String,
+    /// memcheck's description.
+    pub what: String,
+    /// Where it occurred.
+    pub stack: Stack,
+    /// How often.
+    pub count: u64,
+}
+
+/// Something that a run could not see.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Unchecked {
+    /// What was missed, and how to see it.
+    pub detail: String,
+    /// The instructions concerned, each as its inlined frames.
+    pub at: Vec<Stack>,
+}
+
+/// A reason why the verdict cannot be `clean`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Doubt {
+    /// The cause and the cure.
+    #[serde(flatten)]
+    pub problem: Problem,
+    /// The instructions concerned, each as its inlined frames.
+    pub at: Vec<Stack>,
+}
+
+impl Verdict {
+    /// The name that reports use.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Clean => "clean",
+            Self::Inconclusive => "inconclusive",
+            Self::Leak => "leak",
+        }
+    }
+
+    /// The exit code that goes with it.
+    pub fn exit_code(self) -> u8 {
+        match self {
+            Self::Clean => 0,
+            Self::Leak => 1,
+            Self::Inconclusive => 2,
+        }
+    }
+}
+
+impl Report {
+    /// The report of a harness that could not be checked at all.
+    pub fn failed(problem: Problem) -> Self {
+        let mut report = Self::empty(Provenance::default());
+        report.doubt(problem);
+        report
+    }
+
+    fn empty(provenance: Provenance) -> Self {
+        Self {
+            schema: SCHEMA.to_owned(),
+            verdict: Verdict::Inconclusive,
+            sites: Vec::new(),
+            other_errors: Vec::new(),
+            unchecked: Vec::new(),
+            unchecked_details: BTreeMap::new(),
+            doubts: Vec::new(),
+            warnings: Vec::new(),
+            provenance,
+        }
+    }
+
+    /// Adds a reason why the verdict cannot be `clean`.
+    pub fn doubt(&mut self, problem: Problem) {
+        self.doubts.push(Doubt { problem, at: Vec::new() });
+        self.judge();
+    }
+
+    /// Sets the verdict from the sites and doubts.
+    pub fn judge(&mut self) {
+        self.verdict = if self.leaks().next().is_some() {
+            Verdict::Leak
+        } else if self.doubts.is_empty() {
+            Verdict::Clean
+        } else {
+            Verdict::Inconclusive
+        };
+    }
+
+    /// The sites that count against the verdict.
+    pub fn leaks(&self) -> impl Iterator<Item = &Site> {
+        self.sites.iter().filter(|site| site.status == Status::Leak)
+    }
+}

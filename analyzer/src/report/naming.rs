@@ -1,0 +1,146 @@
+//! From findings to a report.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::{
+    Doubt, Names, Offset, OtherError, Report, Site, Sources, Stack, StackFrame, Unchecked,
+};
+use crate::findings::{Findings, Location, RawSite};
+use crate::problem::Result;
+use crate::symbolise::{Frame, Objects};
+
+impl Report {
+    /// Names the findings from the binaries, and judges them.
+    pub fn new(findings: Findings, objects: &Objects) -> Result<Self> {
+        Self::with_names(findings, objects)
+    }
+
+    /// Names the findings from any source, and judges them.
+    pub fn with_names(findings: Findings, names: &dyn Names) -> Result<Self> {
+        let Findings { mut sites, other_errors, unchecked, doubts, warnings, provenance } =
+            findings;
+        let mut namer = Namer {
+            names,
+            named: HashMap::new(),
+            sources: Sources::default(),
+            failures: BTreeSet::new(),
+        };
+        let mut report = Self::empty(provenance);
+        sites.sort_by_cached_key(|site| (object_name(&site.at), site.at.clone(), site.class));
+        report.sites = sites.into_iter().map(|site| namer.site(site)).collect();
+        for error in other_errors {
+            let (kind, what, count) = (error.kind, error.what, error.count);
+            report.other_errors.push(OtherError {
+                kind,
+                what,
+                count,
+                stack: namer.stack(&error.stack),
+            });
+        }
+        report.other_errors.sort();
+        for (name, gap) in unchecked {
+            report.unchecked.push(name.to_owned());
+            let details = Unchecked { detail: gap.detail, at: namer.places(gap.at) };
+            report.unchecked_details.insert(name.to_owned(), details);
+        }
+        for doubt in doubts {
+            let doubt = Doubt { problem: doubt.problem, at: namer.places(doubt.at) };
+            if !report.doubts.contains(&doubt) {
+                report.doubts.push(doubt);
+            }
+        }
+        let mut told = BTreeSet::new();
+        let warnings = warnings.into_iter().chain(namer.failures);
+        report.warnings = warnings.filter(|warning| told.insert(warning.clone())).collect();
+        report.judge();
+        Ok(report)
+    }
+}
+
+struct Namer<'a> {
+    names: &'a dyn Names,
+    named: HashMap<Location, Vec<StackFrame>>,
+    sources: Sources,
+    failures: BTreeSet<String>,
+}
+
+impl Namer<'_> {
+    fn site(&mut self, mut raw: RawSite) -> Site {
+        if raw.callers.is_empty() {
+            raw.callers.push(Vec::new());
+        }
+        let mut stacks = BTreeSet::new();
+        for callers in &raw.callers {
+            let mut stack = self.stack([&raw.at].into_iter().chain(callers));
+            self.quote_source(&mut stack);
+            stacks.insert(stack);
+        }
+        let StackFrame { function, file, line, column, object, offset, .. } =
+            self.stack([&raw.at]).frame(0).clone();
+        let disassembly = self.names.disassembly(&raw.at);
+        let listed = disassembly.iter().find(|listed| Some(listed.offset) == offset);
+        Site {
+            class: raw.class,
+            status: raw.status,
+            reason: raw.reason,
+            note: raw.note,
+            seen_by: raw.seen_by,
+            object,
+            offset,
+            instruction: raw.instruction.or_else(|| Some(listed?.instruction.clone())),
+            function,
+            file,
+            line,
+            column,
+            count: raw.count,
+            stacks: stacks.into_iter().collect(),
+            witness: raw.witness,
+            footprint: raw.footprint,
+            disassembly,
+        }
+    }
+
+    fn quote_source(&mut self, stack: &mut Stack) {
+        for depth in [0, stack.lead_depth()] {
+            if let Some(StackFrame { file: Some(file), line: Some(line), source, .. }) =
+                stack.0.get_mut(depth)
+            {
+                *source = self.sources.line(file, *line);
+            }
+        }
+    }
+
+    fn places(&mut self, at: Vec<Location>) -> Vec<Stack> {
+        BTreeSet::from_iter(at).iter().map(|at| self.stack([at])).collect()
+    }
+
+    fn stack<'l>(&mut self, locations: impl IntoIterator<Item = &'l Location>) -> Stack {
+        let mut stack = Stack::default();
+        for at in locations {
+            if !self.named.contains_key(at) {
+                let frames = self.frames(at);
+                self.named.insert(at.clone(), frames);
+            }
+            stack.0.extend(self.named.get(at).into_iter().flatten().cloned());
+        }
+        stack
+    }
+
+    fn frames(&mut self, at: &Location) -> Vec<StackFrame> {
+        let mut frames = self.names.frames(at).unwrap_or_else(|problem| {
+            self.failures.insert(format!("some code has no names: {}", problem.cause));
+            Vec::new()
+        });
+        frames.resize(frames.len().max(1), Frame::default());
+        let offset = self.names.offset(at).map(|offset| Offset(offset.0));
+        let place = |Frame { function, file, line, column, inlined }| {
+            let object = object_name(at);
+            StackFrame { function, file, line, column, inlined, object, offset, source: None }
+        };
+        frames.into_iter().map(place).collect()
+    }
+}
+
+fn object_name(at: &Location) -> Option<String> {
+    Some(at.object.as_ref()?.file_name()?.to_string_lossy().into_owned())
+}
