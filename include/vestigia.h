@@ -60,6 +60,7 @@ __attribute__((weak)) int vestigia_passes_;
 #define VESTIGIA_SYS_READ_ 0
 #define VESTIGIA_SYS_WRITE_ 1
 #define VESTIGIA_SYS_CLOSE_ 3
+#define VESTIGIA_SYS_MMAP_ 9
 #define VESTIGIA_SYS_BRK_ 12
 #define VESTIGIA_SYS_SIGPROCMASK_ 14
 #define VESTIGIA_SYS_SOCKET_ 41
@@ -67,16 +68,19 @@ __attribute__((weak)) int vestigia_passes_;
 #define VESTIGIA_SYS_CLONE_ 56
 #define VESTIGIA_SYS_WAIT_ 61
 #define VESTIGIA_SYS_PRCTL_ 157
+#define VESTIGIA_SYS_CLOCK_ 228
 #elif defined(__linux__) && (defined(__aarch64__) || (defined(__riscv) && __riscv_xlen == 64))
 #define VESTIGIA_SYS_CLOSE_ 57
 #define VESTIGIA_SYS_READ_ 63
 #define VESTIGIA_SYS_WRITE_ 64
+#define VESTIGIA_SYS_CLOCK_ 113
 #define VESTIGIA_SYS_SIGPROCMASK_ 135
 #define VESTIGIA_SYS_PRCTL_ 167
 #define VESTIGIA_SYS_SOCKET_ 198
 #define VESTIGIA_SYS_CONNECT_ 203
 #define VESTIGIA_SYS_BRK_ 214
 #define VESTIGIA_SYS_CLONE_ 220
+#define VESTIGIA_SYS_MMAP_ 222
 #define VESTIGIA_SYS_WAIT_ 260
 #elif defined(__linux__) && defined(__arm__)
 #define VESTIGIA_SYS_READ_ 3
@@ -87,44 +91,55 @@ __attribute__((weak)) int vestigia_passes_;
 #define VESTIGIA_SYS_CLONE_ 120
 #define VESTIGIA_SYS_PRCTL_ 172
 #define VESTIGIA_SYS_SIGPROCMASK_ 175
+#define VESTIGIA_SYS_MMAP_ 192
 #define VESTIGIA_SYS_SOCKET_ 281
 #define VESTIGIA_SYS_CONNECT_ 283
+#define VESTIGIA_SYS_CLOCK_ 403 /* The one with 64-bit seconds. */
 #else
 #define VESTIGIA_SYS_PRCTL_ 0
 #endif
 
+/* A system call whose sixth argument, mmap's offset, is zero. */
 #if defined(__linux__) && defined(__x86_64__) && defined(__LP64__)
 VESTIGIA_INLINE_ long vestigia_syscall_(long number, long a, long b, long c, long d, long e) {
   register long r10 __asm__("r10") = d;
-  register long r8 __asm__("r8") = e;
+  register long r8 __asm__("r8") = e, r9 __asm__("r9") = 0;
   __asm__ __volatile__("syscall"
                        : "+a"(number)
-                       : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8)
+                       : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
                        : "rcx", "r11", "memory");
   return number;
 }
 #elif defined(__linux__) && defined(__aarch64__)
 VESTIGIA_INLINE_ long vestigia_syscall_(long number, long a, long b, long c, long d, long e) {
   register long x8 __asm__("x8") = number, x0 __asm__("x0") = a, x1 __asm__("x1") = b,
-                   x2 __asm__("x2") = c, x3 __asm__("x3") = d, x4 __asm__("x4") = e;
-  __asm__ __volatile__("svc 0" : "+r"(x0) : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4) : "memory");
+                   x2 __asm__("x2") = c, x3 __asm__("x3") = d, x4 __asm__("x4") = e,
+                   x5 __asm__("x5") = 0;
+  __asm__ __volatile__("svc 0"
+                       : "+r"(x0)
+                       : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5)
+                       : "memory");
   return x0;
 }
 #elif defined(__linux__) && defined(__riscv) && __riscv_xlen == 64
 VESTIGIA_INLINE_ long vestigia_syscall_(long number, long a, long b, long c, long d, long e) {
   register long a7 __asm__("a7") = number, a0 __asm__("a0") = a, a1 __asm__("a1") = b,
-                   a2 __asm__("a2") = c, a3 __asm__("a3") = d, a4 __asm__("a4") = e;
-  __asm__ __volatile__("ecall" : "+r"(a0) : "r"(a7), "r"(a1), "r"(a2), "r"(a3), "r"(a4) : "memory");
+                   a2 __asm__("a2") = c, a3 __asm__("a3") = d, a4 __asm__("a4") = e,
+                   a5 __asm__("a5") = 0;
+  __asm__ __volatile__("ecall"
+                       : "+r"(a0)
+                       : "r"(a7), "r"(a1), "r"(a2), "r"(a3), "r"(a4), "r"(a5)
+                       : "memory");
   return a0;
 }
 #elif defined(__linux__) && defined(__arm__)
 VESTIGIA_INLINE_ long vestigia_syscall_(long number, long a, long b, long c, long d, long e) {
   register long r0 __asm__("r0") = a, r1 __asm__("r1") = b, r2 __asm__("r2") = c,
-                   r3 __asm__("r3") = d, r4 __asm__("r4") = e;
+                   r3 __asm__("r3") = d, r4 __asm__("r4") = e, r5 __asm__("r5") = 0;
   /* r7 takes the number, but is also Thumb's frame pointer, which cannot be an operand. */
   __asm__ __volatile__("mov ip, r7\n\tmov r7, %1\n\tsvc 0\n\tmov r7, ip"
                        : "+r"(r0)
-                       : "r"(number), "r"(r1), "r"(r2), "r"(r3), "r"(r4)
+                       : "r"(number), "r"(r1), "r"(r2), "r"(r3), "r"(r4), "r"(r5)
                        : "ip", "memory");
   return r0;
 }
@@ -149,6 +164,7 @@ VESTIGIA_INLINE_ long vestigia_syscall_(long number, long a, long b, long c, lon
 #define VESTIGIA_BREAK_ 7        /* Reply with the program break. */
 #define VESTIGIA_FORK_ 8         /* Reply with a child's pid. The child makes the mark anew. */
 #define VESTIGIA_REAP_ 9         /* Wait for the child words[0], and reply with its status. */
+#define VESTIGIA_TIME_ 10        /* Begin timed passes: words[1] bytes of the descriptor words[0]. */
 
 struct vestigia_command_ {
   uint64_t kind, words[6];
@@ -158,6 +174,44 @@ struct vestigia_command_ {
 /* Remembered, because a harness may clear its environment between two marks. */
 extern const char *vestigia_driver_;
 __attribute__((weak)) const char *vestigia_driver_;
+
+/* One pass that `vestigia time` has set out, in a block of memory that it shares with us. The
+ * marks of such a pass ask nobody, and cannot tell one class of secret from the other. */
+struct vestigia_pass_ {
+  uint64_t from, to; /* What is left of the secret, as offsets into the block. */
+  int32_t counter;   /* A descriptor to read beside the clock, or -1. */
+  uint32_t more;     /* Whether another pass follows this one. */
+  uint64_t marks;    /* The first secret or derived mark starts the meters. */
+  struct {
+    uint64_t count, clock[2];
+  } start, stop;
+};
+
+extern struct vestigia_pass_ *vestigia_block_, *vestigia_timed_;
+__attribute__((weak)) struct vestigia_pass_ *vestigia_block_, *vestigia_timed_;
+
+/* Returns 0 to leave the mark to the driver: it is the vestigia_next that ends the block. */
+VESTIGIA_OUTLINE_ int vestigia_timed_mark_(uint32_t mark, uintptr_t bytes, size_t length) {
+  struct vestigia_pass_ *pass = vestigia_timed_;
+  if (mark == VESTIGIA_NEXT_) {
+    vestigia_syscall_(VESTIGIA_SYS_CLOCK_, 1 /* MONOTONIC */, (long)(uintptr_t)pass->stop.clock, 0, 0, 0);
+    if (pass->counter >= 0)
+      vestigia_syscall_(VESTIGIA_SYS_READ_, pass->counter, (long)(uintptr_t)&pass->stop.count, 8, 0, 0);
+    vestigia_timed_ = pass->more ? pass + 1 : NULL;
+    return pass->more != 0;
+  }
+  if ((mark == VESTIGIA_SECRET_ || mark == VESTIGIA_DRAW_) && length > 0) {
+    if (pass->from + length <= pass->to)
+      __builtin_memcpy((void *)bytes, (char *)vestigia_block_ + pass->from, length);
+    pass->from += length;
+  }
+  if ((mark == VESTIGIA_SECRET_ || mark == VESTIGIA_DERIVED_) && pass->marks++ == 0) {
+    if (pass->counter >= 0)
+      vestigia_syscall_(VESTIGIA_SYS_READ_, pass->counter, (long)(uintptr_t)&pass->start.count, 8, 0, 0);
+    vestigia_syscall_(VESTIGIA_SYS_CLOCK_, 1, (long)(uintptr_t)pass->start.clock, 0, 0, 0);
+  }
+  return 1;
+}
 
 /* Instructions that change nothing on a real CPU, and that valgrind takes for a request. */
 VESTIGIA_INLINE_ uint64_t vestigia_client_(uint64_t *words) {
@@ -260,6 +314,14 @@ VESTIGIA_INLINE_ uint64_t vestigia_obey_(long driver, const struct vestigia_requ
       vestigia_syscall_(VESTIGIA_SYS_WAIT_, (long)command.words[0], (long)(uintptr_t)&status, 0, 0, 0);
       reply = (uint64_t)status;
       break;
+    case VESTIGIA_TIME_:
+      if (!vestigia_block_)
+        vestigia_block_ = (struct vestigia_pass_ *)vestigia_syscall_(
+            VESTIGIA_SYS_MMAP_, 0, (long)command.words[1], 3 /* PROT_READ | PROT_WRITE */,
+            1 /* MAP_SHARED */, (long)command.words[0]);
+      vestigia_require_((uintptr_t)vestigia_block_ < (uintptr_t)-4095);
+      vestigia_timed_ = vestigia_block_;
+      break;
     default:
       vestigia_require_(0);
     }
@@ -302,6 +364,10 @@ VESTIGIA_INLINE_ uint64_t vestigia_mark_(uint32_t mark, const volatile void *byt
   request.length = length;
   /* The bytes must be in memory before the mark, and be read again after it. */
   __asm__ __volatile__("" : : "r"(bytes) : "memory");
+#ifdef VESTIGIA_TIME_
+  if (vestigia_timed_ && vestigia_timed_mark_(mark, (uintptr_t)bytes, length))
+    return VESTIGIA_YES_;
+#endif
   do {
     request.answer = VESTIGIA_UNANSWERED_;
     vestigia_syscall_(VESTIGIA_SYS_PRCTL_, VESTIGIA_OPTION_, (long)(uintptr_t)&request, 0, 0, 0);
