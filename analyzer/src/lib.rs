@@ -16,3 +16,4 @@ pub mod render;
 pub mod report;
 pub mod secrets;
 pub mod symbolise;
+pub mod timing;

@@ -1,6 +1,7 @@
 //! The command line: one module for each subcommand.
 
 pub mod output;
+mod time;
 
 use std::process::ExitCode;
 
@@ -24,11 +25,16 @@ struct Arguments {
 }
 
 #[derive(clap::Subcommand)]
-enum Command {}
+enum Command {
+    /// Test on real hardware whether a harness's time depends on its secret
+    Time(time::Time),
+}
 
 impl Command {
     fn run(self) -> Result<ExitCode> {
-        match self {}
+        match self {
+            Self::Time(command) => command.run(),
+        }
     }
 }
 

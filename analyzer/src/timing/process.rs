@@ -1,0 +1,236 @@
+//! A harness that runs on this machine's own CPU, and whose marks we answer.
+
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, RawFd};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use bytemuck::Zeroable;
+use nix::poll::{PollFd, PollFlags, poll};
+use vestigia_trace::mark::{Answer, MAX_MARK_BYTES, Mark, PROTOCOL, Request};
+use vestigia_trace::secret::Secret;
+
+use crate::cleanup::{ProcessGroup, Temporary};
+use crate::launch::{Ending, Harness, Output, confine};
+use crate::problem::{Context, Problem, Result};
+
+/// How often to see whether the harness has ended. Longer than a block, so as not to disturb one.
+const POLL_MILLISECONDS: u8 = 25;
+/// How long a harness that dropped its connection gets to finish dying.
+const GRACE: Duration = Duration::from_secs(1);
+
+/// The header's commands that timing needs.
+#[derive(Clone, Copy)]
+enum Order {
+    Answer = 1,
+    SendRequest = 2,
+    SendBytes = 3,
+    TakeBytes = 4,
+    Time = 10,
+}
+
+/// Why a harness did not come back to the head of its loop.
+#[derive(Debug)]
+pub enum Stopped {
+    /// It exited with status 0.
+    Finished,
+    /// It ended in any other way.
+    Failed(Ending),
+    /// We cannot go on with it.
+    Refused(Problem),
+}
+
+/// A running harness.
+pub struct Process {
+    group: ProcessGroup,
+    listener: UnixListener,
+    /// The `vestigia_next` that waits for its answer.
+    head: Option<UnixStream>,
+    output: Output,
+    timeout: Duration,
+    _folder: Temporary,
+}
+
+impl Process {
+    /// Starts the harness with the descriptors `inherited` open.
+    pub fn start(harness: &Harness, inherited: Vec<RawFd>) -> Result<Self> {
+        let folder = Temporary::folder()?;
+        let socket = folder.path().join("s");
+        let listener = UnixListener::bind(&socket).map_err(|error| {
+            Problem::new(
+                format!("cannot listen on {}: {error}", socket.display()),
+                "set TMPDIR to a folder with a short path",
+            )
+        })?;
+        let (reader, writer) = io::pipe().context(|| "cannot make a pipe")?;
+        let mut command = Command::new(&harness.program);
+        command.arg0(&harness.command[0]).args(harness.arguments());
+        command.env_clear().envs(&harness.environment).env("VESTIGIA_DRIVER", &socket);
+        command.stdin(harness.open_stdin()?);
+        command.stdout(writer.try_clone().context(|| "cannot make a pipe")?).stderr(writer);
+        confine(&mut command, harness.address_space_limit, inherited);
+        let group = ProcessGroup::spawn(&mut command)
+            .context(|| format!("cannot start {}", harness.program.display()))?;
+        let output = Output::drain(reader)?;
+        Ok(Self { group, listener, head: None, output, timeout: harness.timeout, _folder: folder })
+    }
+
+    /// Answers marks until the next `vestigia_next`, which is left waiting. `visit` sees every
+    /// mark but the public ones, and may change the bytes of those that take the secret.
+    pub fn serve(
+        &mut self,
+        mut visit: impl FnMut(Mark, &mut [u8]) -> Result<()>,
+    ) -> Result<(), Stopped> {
+        let deadline = Instant::now() + self.timeout;
+        loop {
+            let mut link = self.accept(deadline)?;
+            let mut request = Request::zeroed();
+            self.check(fetch(&mut link, Order::SendRequest, bytemuck::bytes_of_mut(&mut request)))?;
+            let mark = read_mark(&request).map_err(Stopped::Refused)?;
+            if mark == Mark::Next {
+                self.head = Some(link);
+                return Ok(());
+            }
+            if mark != Mark::Public {
+                let mut bytes = vec![0; request.length as usize];
+                self.check(fetch(&mut link, Order::SendBytes, &mut bytes))?;
+                visit(mark, &mut bytes).map_err(Stopped::Refused)?;
+                if mark.replaces() {
+                    self.check(give(&mut link, &bytes))?;
+                }
+            }
+            self.check(send(&mut link, Order::Answer, [Answer::Yes as u64, 0]))?;
+        }
+    }
+
+    /// Answers the waiting `vestigia_next`.
+    pub fn answer(&mut self, answer: Answer) -> Result<(), Stopped> {
+        let sent =
+            self.head.take().map(|mut link| send(&mut link, Order::Answer, [answer as u64, 0]));
+        self.check(sent.unwrap_or(Ok(())))
+    }
+
+    /// Runs the timed passes that are set out in `size` bytes of the descriptor `block`.
+    pub fn run_block(&mut self, block: RawFd, size: u64) -> Result<(), Stopped> {
+        let sent = self.head.as_mut().map(|link| {
+            send(link, Order::Time, [block as u64, size]).and_then(|()| skip_reply(link))
+        });
+        self.check(sent.unwrap_or(Ok(())))?;
+        self.answer(Answer::Yes)?;
+        self.serve(|mark, _| {
+            Err(Problem::new(
+                format!("a {} does not share its state with vestigia_next", mark.name()),
+                "keep the marks in one language and one program or library",
+            ))
+        })
+    }
+
+    /// Checks that the harness still holds our `descriptors`. Had it opened a file of its own
+    /// under one of their numbers, it would write its readings there.
+    pub fn check_inherited(&self, descriptors: &[RawFd]) -> Result<()> {
+        let peer = self.head.as_ref().and_then(|link| {
+            nix::sys::socket::getsockopt(link, nix::sys::socket::sockopt::PeerCredentials).ok()
+        });
+        let pid = peer.map_or(0, |peer| peer.pid());
+        let is_lost = |number: &RawFd| match std::fs::read_link(format!("/proc/{pid}/fd/{number}"))
+        {
+            Ok(theirs) => {
+                std::fs::read_link(format!("/proc/self/fd/{number}")).ok() != Some(theirs)
+            }
+            // Libraries that guard keys make the process undumpable, which hides its descriptors.
+            Err(error) => error.kind() != io::ErrorKind::PermissionDenied,
+        };
+        if descriptors.iter().any(is_lost) {
+            return Err(Problem::new(
+                "the harness closed a descriptor that it inherited, and needs in order to be timed",
+                "leave open the descriptors that it starts with",
+            ));
+        }
+        Ok(())
+    }
+
+    /// What to tell the user of a harness that stopped on `secret`.
+    pub fn problem(&self, stopped: Stopped, secret: Secret) -> Problem {
+        match stopped {
+            Stopped::Finished => Problem::new(
+                format!(
+                    "the harness exited in the middle of its vestigia_next loop (secret {secret})"
+                ),
+                "keep looping for as long as vestigia_next is true",
+            ),
+            Stopped::Failed(ending) => ending.problem(secret, &self.output.tail()),
+            Stopped::Refused(problem) => problem,
+        }
+    }
+
+    fn accept(&self, deadline: Instant) -> Result<UnixStream, Stopped> {
+        while Instant::now() < deadline {
+            let mut listener = [PollFd::new(self.listener.as_fd(), PollFlags::POLLIN)];
+            if poll(&mut listener, POLL_MILLISECONDS) == Ok(1) {
+                return self.check(self.listener.accept().and_then(|(link, _)| {
+                    link.set_read_timeout(Some(self.timeout))?;
+                    link.set_write_timeout(Some(self.timeout))?;
+                    Ok(link)
+                }));
+            }
+            self.check_alive(Duration::ZERO)?;
+        }
+        Err(Stopped::Failed(Ending::TimedOut(self.timeout)))
+    }
+
+    fn check_alive(&self, wait: Duration) -> Result<(), Stopped> {
+        match self.group.wait(wait) {
+            Some(status) if status.success() => Err(Stopped::Finished),
+            Some(status) => Err(Stopped::Failed(status.into())),
+            None => Ok(()),
+        }
+    }
+
+    /// A broken connection usually means that the harness has died, which says more.
+    fn check<T>(&self, exchange: io::Result<T>) -> Result<T, Stopped> {
+        if exchange.is_err() {
+            self.check_alive(GRACE)?;
+        }
+        exchange.context(|| "lost touch with the harness").map_err(Stopped::Refused)
+    }
+}
+
+fn read_mark(request: &Request) -> Result<Mark> {
+    let mark = Mark::from_number(request.mark.into()).filter(|_| request.protocol <= PROTOCOL);
+    let mark = mark.ok_or_else(|| {
+        Problem::new("the harness's marks are newer than this vestigia", "upgrade vestigia")
+    })?;
+    if request.length > MAX_MARK_BYTES {
+        return Err(Problem::new(
+            format!("{} was given {} bytes", mark.name(), request.length),
+            format!("check the length; one mark may cover {} MiB", MAX_MARK_BYTES >> 20),
+        ));
+    }
+    Ok(mark)
+}
+
+/// Writes a `struct vestigia_command_`.
+fn send(link: &mut UnixStream, order: Order, words: [u64; 2]) -> io::Result<()> {
+    let mut command = [0; 16];
+    command[0] = order as u64;
+    command[1..3].copy_from_slice(&words);
+    link.write_all(bytemuck::cast_slice(&command))
+}
+
+fn skip_reply(link: &mut UnixStream) -> io::Result<()> {
+    link.read_exact(&mut [0; 8])
+}
+
+fn fetch(link: &mut UnixStream, order: Order, bytes: &mut [u8]) -> io::Result<()> {
+    send(link, order, [0; 2])?;
+    link.read_exact(bytes)?;
+    skip_reply(link)
+}
+
+fn give(link: &mut UnixStream, bytes: &[u8]) -> io::Result<()> {
+    send(link, Order::TakeBytes, [0; 2])?;
+    link.write_all(bytes)?;
+    skip_reply(link)
+}

@@ -1,0 +1,52 @@
+# shellcheck shell=bash
+# Benchmarks of `vestigia time`, on this machine's own clock. Source this after
+# lib/common.sh. Each function takes the vestigia binary and a scratch folder.
+
+timing_build() {
+  # shellcheck disable=SC2154 # set by lib/common.sh
+  cc -O2 -I"$project_root/include" -o "$1/timed_compare" "$project_root/harness-c/timed_compare.c"
+}
+
+# The 512-byte early-exit comparison, with default settings: how often it is
+# rejected, and how long the whole command takes, controls included.
+bench_timing_early_exit() {
+  local vestigia=$1 folder=$2 runs=${3:-21} run start status rejected=0 times=()
+  timing_build "$folder"
+  for ((run = 0; run < runs; run++)); do
+    start=$(date +%s%N)
+    status=0
+    "$vestigia" time -- "$folder/timed_compare" >/dev/null || status=$?
+    times+=($((($(date +%s%N) - start) / 1000000)))
+    rejected=$((rejected + (status == 1)))
+  done
+  mapfile -t times < <(printf '%s\n' "${times[@]}" | sort -n)
+  echo "time, 512-byte early exit: $rejected of $runs rejected;" \
+    "median ${times[runs / 2]} ms, slowest ${times[runs - 1]} ms (target: 2000 ms)"
+}
+
+# Prints how many runs of a harness that ignores its secret pass.
+timing_count_passes() {
+  local vestigia=$1 folder=$2 runs=${3:-100} budget=${4:-2000} run passed=0
+  timing_build "$folder"
+  for ((run = 0; run < runs; run++)); do
+    if "$vestigia" time --budget "$budget" -- "$folder/timed_compare" ignore >/dev/null; then
+      passed=$((passed + 1))
+    fi
+  done
+  echo "$passed of $runs passed, at $budget pairs each"
+}
+
+bench_timing_false_alarms_idle() {
+  echo "time, secret ignored, other cores idle: $(timing_count_passes "$@")"
+}
+
+# The same, with a spinning process for each of the other cores.
+bench_timing_false_alarms_busy() (
+  spinners=()
+  trap 'kill "${spinners[@]}"' EXIT
+  for ((core = 0; core == 0 || core < $(nproc) - 1; core++)); do
+    sha256sum /dev/zero &
+    spinners+=($!)
+  done
+  echo "time, secret ignored, other cores busy: $(timing_count_passes "$@")"
+)
