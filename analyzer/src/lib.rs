@@ -16,4 +16,5 @@ pub mod render;
 pub mod report;
 pub mod secrets;
 pub mod symbolise;
+pub mod taint;
 pub mod timing;

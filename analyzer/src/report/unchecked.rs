@@ -13,6 +13,7 @@ pub const UNCHECKED_NAMES: &[&str] = &[
     "diff",
     "division",
     "hidden-accesses",
+    "invalid-memory",
     "marks",
     "nondeterminism",
     "prefetch",

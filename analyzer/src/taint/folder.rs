@@ -1,0 +1,78 @@
+//! The private folder of one valgrind: the driver's socket, and two files for each process.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::net::{SocketAddr, UnixListener};
+use std::path::{Path, PathBuf};
+
+use super::log::Log;
+use crate::cleanup::Temporary;
+use crate::problem::{Context, Result};
+
+/// A folder that goes away with its contents.
+pub struct Folder {
+    /// Where marks arrive.
+    pub listener: UnixListener,
+    /// The path by which a harness reaches `listener`.
+    pub socket: PathBuf,
+    _handle: File,
+    temporary: Temporary,
+}
+
+impl Folder {
+    /// Makes one, and starts listening in it.
+    pub fn new() -> Result<Self> {
+        let temporary = Temporary::folder()?;
+        let action = || format!("cannot make a socket in {}", temporary.path().display());
+        let handle = File::open(temporary.path()).context(action)?;
+        let mut socket = temporary.path().join("driver");
+        // A socket's path has at most 107 bytes, which a deep TMPDIR exceeds.
+        if SocketAddr::from_pathname(&socket).is_err() {
+            socket = format!("/proc/{}/fd/{}/driver", std::process::id(), handle.as_raw_fd()).into();
+        }
+        let listener = UnixListener::bind(&socket).context(action)?;
+        listener.set_nonblocking(true).context(action)?;
+        Ok(Self { listener, socket, _handle: handle, temporary })
+    }
+
+    /// Where it is.
+    pub fn path(&self) -> &Path {
+        self.temporary.path()
+    }
+
+    /// The XML of one process.
+    pub fn xml_of(&self, pid: u64) -> PathBuf {
+        self.path().join(format!("{pid}.xml"))
+    }
+
+    /// The text log of one process.
+    pub fn log_of(&self, pid: u64) -> PathBuf {
+        self.path().join(format!("{pid}.log"))
+    }
+
+    /// The processes that have files here.
+    pub fn pids(&self) -> io::Result<BTreeSet<u64>> {
+        let mut pids = BTreeSet::new();
+        for entry in fs::read_dir(self.path())? {
+            let path = entry?.path();
+            pids.extend(path.file_stem().and_then(|stem| stem.to_str()?.parse::<u64>().ok()));
+        }
+        Ok(pids)
+    }
+
+    /// What all their logs say.
+    pub fn log(&self) -> io::Result<Log> {
+        let mut log = Log::default();
+        for path in self.pids()?.into_iter().map(|pid| self.log_of(pid)).filter(|path| path.exists()) {
+            log.add(&path)?;
+        }
+        Ok(log)
+    }
+
+    /// Removes the files of a process that has been accounted for.
+    pub fn forget(&self, pid: u64) {
+        let _ = (fs::remove_file(self.xml_of(pid)), fs::remove_file(self.log_of(pid)));
+    }
+}

@@ -1,0 +1,80 @@
+//! From the addresses of a running program to objects and offsets.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::classify::{self, Meaning};
+use super::log::Log;
+use super::plan::Plan;
+use super::xml::{Error, Frame};
+use crate::findings::{LinkAddr, Location, ObjectIdentity};
+use crate::isa::{Instruction, Isa};
+use crate::symbolise::ObjectFile;
+
+struct Loaded {
+    /// The path as the XML spells it.
+    name: String,
+    path: Arc<Path>,
+    file: Arc<ObjectFile>,
+    bias: u64,
+}
+
+/// The objects that one valgrind loaded. An address may have held several in turn.
+pub struct Layout {
+    isa: Isa,
+    loaded: Vec<Loaded>,
+}
+
+impl Layout {
+    /// The objects that `log` names, less any that can no longer be read.
+    pub fn new(log: &Log, plan: &Plan<'_>) -> Self {
+        let loaded = log.loads.iter().filter_map(|(logged, bias)| {
+            let path = plan.stand_ins.original(logged);
+            let file = plan.objects.open(&path).ok()?;
+            let name = logged.to_string_lossy().trim().to_owned();
+            Some(Loaded { name, path: path.into(), file, bias: *bias })
+        });
+        Self { isa: plan.harness.isa, loaded: loaded.collect() }
+    }
+
+    /// The harness's objects, without valgrind's own.
+    pub fn identities(&self) -> impl Iterator<Item = ObjectIdentity> {
+        let is_valgrinds = |path: &Path| {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            name.starts_with("vgpreload_") || (name.starts_with("memcheck-") && name.ends_with("-linux"))
+        };
+        let own = self.loaded.iter().filter(move |loaded| !is_valgrinds(&loaded.path));
+        own.map(|loaded| loaded.file.identity())
+    }
+
+    /// What `error` means, with the instruction that it is about and then its callers.
+    pub fn explain(&self, error: &Error) -> (Meaning, Vec<Location>) {
+        let first = error.stack.first().cloned().unwrap_or_default();
+        let first = Frame { ip: classify::culprit(error, first.ip, self.isa), ..first };
+        let meaning = classify::by_instruction(error, self.instruction(&first).as_ref());
+        // Past code that is in no file, valgrind unwinds by guessing.
+        let callers = error.stack.iter().skip(1).map(|frame| self.locate(frame));
+        let callers = callers.take_while(|caller| caller.object.is_some());
+        (meaning, std::iter::once(self.locate(&first)).chain(callers).collect())
+    }
+
+    /// Where `frame` is.
+    pub fn locate(&self, frame: &Frame) -> Location {
+        match self.find(frame) {
+            Some((loaded, offset)) => Location { object: Some(Arc::clone(&loaded.path)), offset },
+            None => Location { object: None, offset: LinkAddr(frame.ip) },
+        }
+    }
+
+    fn instruction(&self, frame: &Frame) -> Option<Instruction> {
+        self.find(frame).and_then(|(loaded, offset)| loaded.file.instruction_at(offset))
+    }
+
+    fn find(&self, frame: &Frame) -> Option<(&Loaded, LinkAddr)> {
+        let named = self.loaded.iter().filter(|loaded| Some(&loaded.name) == frame.object.as_ref());
+        named.map(|loaded| (loaded, LinkAddr(frame.ip.wrapping_sub(loaded.bias)))).find(|(loaded, offset)| {
+            let mut segments = loaded.file.executable_segments().into_iter();
+            segments.any(|(start, code)| offset.0.wrapping_sub(start.0) < code.len() as u64)
+        })
+    }
+}

@@ -1,0 +1,114 @@
+//! The taint instrument: memcheck, told that secrets are undefined.
+//!
+//! A `session` is one valgrind. Its harness's `marks` arrive over a `link`, and each process
+//! leaves [`xml`] and a `log`. A run's errors are located and counted (`tally`), and those of all
+//! runs are merged by the `judge`. [`read`] makes a report from XML alone.
+
+mod classify;
+mod files;
+mod folder;
+mod judge;
+mod link;
+mod locate;
+mod log;
+mod marks;
+mod named;
+mod plan;
+mod processes;
+mod runner;
+mod schedule;
+mod session;
+mod stand_in;
+mod tally;
+mod valgrind;
+pub mod xml;
+
+use std::collections::BTreeSet;
+
+use vestigia_trace::secret::Secret;
+
+use crate::findings::{Findings, Gap, Instrument};
+use crate::isa::Isa;
+use crate::launch::{Ending, Harness, LaunchOptions, no_marks, progress_bar};
+use crate::problem::Result;
+use crate::secrets::Secrets;
+use crate::symbolise::Objects;
+pub use files::{Reading, read};
+use judge::Judge;
+use plan::{Marking, Plan};
+use schedule::Trial;
+use valgrind::Valgrind;
+
+/// How many random secrets to try by default. Taint needs few: they only open other paths.
+pub const DEFAULT_RUNS: u64 = 2;
+
+/// The warning beside a verdict for which marks could not be counted.
+const UNCOUNTED: &str = "marks could not be counted, so a clean result does not show that the secrets were marked: check that the harness marks them all";
+
+/// Fails, with the cure, if memcheck cannot run `harness` on this machine.
+pub fn available(harness: &Harness) -> Result<()> {
+    Valgrind::find(harness.isa, &harness.options).map(drop)
+}
+
+/// Starts the memcheck for `isa`, and gives its version.
+pub fn probe(isa: Isa, options: &LaunchOptions) -> Result<String> {
+    Valgrind::find(isa, options)?.version(options.cpu.as_deref().unwrap_or(isa.default_cpu()))
+}
+
+/// Runs `harness` under memcheck with `fixed` and `secrets`; of the default designed ones, only
+/// `zeros` and `ones`. A run that fails is a doubt. `division` is always in `unchecked`.
+pub fn run(harness: &Harness, secrets: &Secrets, objects: &Objects) -> Result<Findings> {
+    let plan = Plan::new(harness, secrets, objects)?;
+    let mut wanted = [&[Secret::Fixed], secrets.listed()].concat();
+    wanted.extend([Secret::Zeros, Secret::Ones].into_iter().filter(|_| secrets.with_designed()));
+    let progress = progress_bar("memcheck", wanted.len() as u64);
+    // Other secrets are of use only if there are marks to take them, which a library may hold.
+    let first = if plan.marking == Marking::Header { &wanted[..] } else { &[Secret::Fixed] };
+    let mut trials = schedule::try_all(&plan, first, &progress)?;
+    if let Some(fixed) = trials.first().filter(|fixed| fixed.failed_run().is_none()) {
+        let consumed = fixed.run.consumed;
+        secrets.for_length(consumed)?;
+        if consumed > 0 && first.len() < wanted.len() {
+            trials.extend(schedule::try_all(&plan, &wanted[1..], &progress)?);
+        }
+    }
+    merge(&plan, &trials)
+}
+
+fn uncounted_gap() -> Gap {
+    let detail = "Marks could not be counted. With those of vestigia.h, vestigia run counts them.";
+    Gap { detail: detail.to_owned(), at: Vec::new() }
+}
+
+fn merge(plan: &Plan<'_>, trials: &[Trial]) -> Result<Findings> {
+    let mut findings = Findings { provenance: plan.harness.provenance(), ..Findings::default() };
+    let mut judge = Judge::default();
+    for Trial { secret, run, control } in trials {
+        let control = control.as_ref().filter(|control| control.failure.is_none());
+        judge.add(&run.errors, control.map(|control| &control.errors[..]), run.marked != Some(0));
+        findings.warnings.extend(run.rejection.map(|status| Ending::rejection(*secret, status)));
+    }
+    let fixed = trials.first().map(|fixed| &fixed.run);
+    let marked = fixed.map_or(Some(0), |fixed| fixed.marked);
+    match trials.iter().find_map(Trial::failed_run) {
+        Some(run) => findings.doubts.extend(run.failure.clone()),
+        None if marked == Some(0) => findings.doubts.push(no_marks().into()),
+        None => findings.warnings.extend(marked.is_none().then(|| UNCOUNTED.to_owned())),
+    }
+    judge.conclude(&mut findings);
+    findings.unchecked.insert("division", judge::division_gap());
+    findings.unchecked.extend(marked.is_none().then(|| ("marks", uncounted_gap())));
+
+    let provenance = &mut findings.provenance;
+    let program = plan.objects.open(&plan.harness.program)?.identity();
+    let mut others: BTreeSet<_> = trials.iter().flat_map(|trial| &trial.run.objects).collect();
+    others.remove(&program);
+    provenance.objects = std::iter::once(&program).chain(others).cloned().collect();
+    let version = fixed.and_then(|fixed| fixed.version.clone());
+    provenance.versions.extend(version.map(|version| ("valgrind".to_owned(), version)));
+    provenance.bytes_marked = marked;
+    let took_effect = |trial: &&Trial| trial.secret == Secret::Fixed || trial.run.consumed > 0;
+    let tried = trials.iter().filter(took_effect).map(|trial| trial.secret);
+    provenance.secrets.insert(Instrument::Taint, tried.collect());
+    Ok(findings)
+}
