@@ -1,6 +1,8 @@
 //! The command line: one module for each subcommand.
 
 pub mod output;
+mod read;
+mod run;
 mod time;
 
 use std::process::ExitCode;
@@ -26,6 +28,10 @@ struct Arguments {
 
 #[derive(clap::Subcommand)]
 enum Command {
+    /// Run a harness under memcheck, and report what its secrets taint
+    Run(run::Run),
+    /// Report on XML that memcheck wrote
+    Read(read::Read),
     /// Test on real hardware whether a harness's time depends on its secret
     Time(time::Time),
 }
@@ -33,6 +39,8 @@ enum Command {
 impl Command {
     fn run(self) -> Result<ExitCode> {
         match self {
+            Self::Run(command) => command.run(),
+            Self::Read(command) => command.run(),
             Self::Time(command) => command.run(),
         }
     }

@@ -30,7 +30,8 @@ impl Folder {
         let mut socket = temporary.path().join("driver");
         // A socket's path has at most 107 bytes, which a deep TMPDIR exceeds.
         if SocketAddr::from_pathname(&socket).is_err() {
-            socket = format!("/proc/{}/fd/{}/driver", std::process::id(), handle.as_raw_fd()).into();
+            socket =
+                format!("/proc/{}/fd/{}/driver", std::process::id(), handle.as_raw_fd()).into();
         }
         let listener = UnixListener::bind(&socket).context(action)?;
         listener.set_nonblocking(true).context(action)?;
@@ -65,7 +66,9 @@ impl Folder {
     /// What all their logs say.
     pub fn log(&self) -> io::Result<Log> {
         let mut log = Log::default();
-        for path in self.pids()?.into_iter().map(|pid| self.log_of(pid)).filter(|path| path.exists()) {
+        for path in
+            self.pids()?.into_iter().map(|pid| self.log_of(pid)).filter(|path| path.exists())
+        {
             log.add(&path)?;
         }
         Ok(log)

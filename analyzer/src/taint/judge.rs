@@ -18,7 +18,9 @@ pub const MAX_STACKS: usize = 16;
 pub fn needs_control(errors: &[Observed]) -> bool {
     errors.iter().any(|error| {
         let is_about_values = matches!(error.meaning, Meaning::Decides(_) | Meaning::Unclassed);
-        is_about_values && error.origin != Origin::Request && error.count.inside + error.count.after > 0
+        is_about_values
+            && error.origin != Origin::Request
+            && error.count.inside + error.count.after > 0
     })
 }
 
@@ -48,7 +50,11 @@ impl Judge {
             let has_origin = |origin| errors.iter().any(|error| error.origin == origin);
             let without_secret = match &unmarked {
                 Some(unmarked) => unmarked.get(key).map_or(0, |errors| inside(errors)),
-                None if has_origin(Origin::Request) || (has_secrets && has_origin(Origin::Unknown)) => 0,
+                None if has_origin(Origin::Request)
+                    || (has_secrets && has_origin(Origin::Unknown)) =>
+                {
+                    0
+                }
                 None => total,
             };
             if total > without_secret || has_origin(Origin::Request) {
@@ -100,19 +106,28 @@ impl Judge {
             ..RawSite::new(at, class, Instrument::Taint, site.count)
         }));
         let other_errors = self.other_errors.into_iter();
-        findings.other_errors.extend(
-            other_errors.map(|((stack, kind, what), count)| RawError { kind, what, count, stack }),
-        );
+        findings.other_errors.extend(other_errors.map(|((stack, kind, what), count)| RawError {
+            kind,
+            what,
+            count,
+            stack,
+        }));
         if !self.uninitialised.is_empty() {
             let at = self.uninitialised.into_iter().collect();
-            findings.doubts.push(Doubt { problem: uninitialised(), at, blind_spot: Some("uninitialised") });
+            findings.doubts.push(Doubt {
+                problem: uninitialised(),
+                at,
+                blind_spot: Some("uninitialised"),
+            });
         }
         for (what, at) in self.unclassed {
             findings.doubts.push(Doubt { at: at.into_iter().collect(), ..unclassed(&what).into() });
         }
         if !self.invalid.is_empty() {
             let detail = "The audited region touched memory that it does not own, where memcheck loses track of secrets. Fix these errors.".to_owned();
-            findings.unchecked.insert("invalid-memory", Gap { detail, at: self.invalid.into_iter().collect() });
+            findings
+                .unchecked
+                .insert("invalid-memory", Gap { detail, at: self.invalid.into_iter().collect() });
         }
     }
 }
@@ -143,7 +158,9 @@ pub fn uninitialised() -> Problem {
 /// The problem of an error about undefined values that has no class.
 pub fn unclassed(what: &str) -> Problem {
     Problem::new(
-        format!("memcheck reported {what:?}, which may concern a secret and is of no class that vestigia knows"),
+        format!(
+            "memcheck reported {what:?}, which may concern a secret and is of no class that vestigia knows"
+        ),
         "if the value may be known, mark it as public first",
     )
 }

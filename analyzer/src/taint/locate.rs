@@ -41,7 +41,8 @@ impl Layout {
     pub fn identities(&self) -> impl Iterator<Item = ObjectIdentity> {
         let is_valgrinds = |path: &Path| {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
-            name.starts_with("vgpreload_") || (name.starts_with("memcheck-") && name.ends_with("-linux"))
+            name.starts_with("vgpreload_")
+                || (name.starts_with("memcheck-") && name.ends_with("-linux"))
         };
         let own = self.loaded.iter().filter(move |loaded| !is_valgrinds(&loaded.path));
         own.map(|loaded| loaded.file.identity())
@@ -72,9 +73,11 @@ impl Layout {
 
     fn find(&self, frame: &Frame) -> Option<(&Loaded, LinkAddr)> {
         let named = self.loaded.iter().filter(|loaded| Some(&loaded.name) == frame.object.as_ref());
-        named.map(|loaded| (loaded, LinkAddr(frame.ip.wrapping_sub(loaded.bias)))).find(|(loaded, offset)| {
-            let mut segments = loaded.file.executable_segments().into_iter();
-            segments.any(|(start, code)| offset.0.wrapping_sub(start.0) < code.len() as u64)
-        })
+        named.map(|loaded| (loaded, LinkAddr(frame.ip.wrapping_sub(loaded.bias)))).find(
+            |(loaded, offset)| {
+                let mut segments = loaded.file.executable_segments().into_iter();
+                segments.any(|(start, code)| offset.0.wrapping_sub(start.0) < code.len() as u64)
+            },
+        )
     }
 }

@@ -133,7 +133,8 @@ mod tests {
 
     #[test]
     fn an_error_is_known_by_its_words_and_its_own_stack() {
-        let signature = ("Use of uninitialised value of size 8".to_owned(), vec![0x10917a, 0x109200]);
+        let signature =
+            ("Use of uninitialised value of size 8".to_owned(), vec![0x10917a, 0x109200]);
         assert_eq!(parse_counts(LIST.as_bytes()), Some(Counts::from([(signature, 3)])));
     }
 

@@ -59,11 +59,13 @@ impl<'a> Plan<'a> {
         let bytes = std::fs::read(&harness.program).context(action)?;
         let elf = object::File::parse(&*bytes).context(action)?;
         let holds = |needle: &[u8]| {
-            elf.segments().any(|each| each.data().is_ok_and(|data| memmem::find(data, needle).is_some()))
+            elf.segments()
+                .any(|each| each.data().is_ok_and(|data| memmem::find(data, needle).is_some()))
         };
         let marking = if holds(SOCKET_VARIABLE.as_bytes()) {
             Marking::Header
-        } else if holds(if harness.isa == Isa::X86_64 { &X86_64_REQUEST } else { &AARCH64_REQUEST }) {
+        } else if holds(if harness.isa == Isa::X86_64 { &X86_64_REQUEST } else { &AARCH64_REQUEST })
+        {
             Marking::Requests
         } else {
             Marking::Absent
@@ -104,7 +106,8 @@ impl<'a> Plan<'a> {
             return None;
         }
         let mut loads = folder.log().ok()?.loads.into_iter();
-        let (_, bias) = loads.find(|(path, _)| self.stand_ins.original(path) == self.harness.program)?;
+        let (_, bias) =
+            loads.find(|(path, _)| self.stand_ins.original(path) == self.harness.program)?;
         Some(self.image_end.wrapping_add(bias))
     }
 }

@@ -37,7 +37,9 @@ pub fn can_fork(pid: u64, own_threads: usize, folder: &Path) -> bool {
         let threads = fs::read_dir(process.join("task")).ok()?.count();
         let maps = fs::read(process.join("maps")).ok()?;
         let shares_memory = String::from_utf8_lossy(&maps).lines().any(|line| {
-            line.split(' ').nth(1).is_some_and(|access| access.contains('w') && access.ends_with('s'))
+            line.split(' ')
+                .nth(1)
+                .is_some_and(|access| access.contains('w') && access.ends_with('s'))
         });
         Some(threads <= own_threads && !shares_memory && holds_no_files(&process, folder)?)
     };
@@ -61,7 +63,8 @@ fn holds_no_files(process: &Path, folder: &Path) -> Option<bool> {
         }
         let is_valgrinds = number + RESERVED_DESCRIPTORS >= limit || target.starts_with(&folder);
         let is_output = matches!(number, 1 | 2) && name.starts_with("pipe:");
-        let has_no_state = matches!(&*name, "/dev/null" | "/dev/zero" | "/dev/random" | "/dev/urandom");
+        let has_no_state =
+            matches!(&*name, "/dev/null" | "/dev/zero" | "/dev/random" | "/dev/urandom");
         if !(is_valgrinds || is_output || has_no_state) {
             return Some(false);
         }

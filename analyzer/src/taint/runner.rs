@@ -51,7 +51,12 @@ impl<'a> Runner<'a> {
     }
 
     /// Runs the harness with `secret`, which it `taints` or leaves defined.
-    pub fn run(&mut self, secret: Secret, taints: bool, is_unwanted: &dyn Fn() -> bool) -> Result<Run> {
+    pub fn run(
+        &mut self,
+        secret: Secret,
+        taints: bool,
+        is_unwanted: &dyn Fn() -> bool,
+    ) -> Result<Run> {
         let mut copied = BTreeSet::new();
         loop {
             let mut session = match self.parked.take() {
@@ -65,7 +70,8 @@ impl<'a> Runner<'a> {
                 self.stand_in(self.plan.stand_ins.original(object), &mut copied)?;
                 continue;
             }
-            let run = Aftermath::read(self.plan, &session, &marks, finish, log)?.into_run(secret)?;
+            let run =
+                Aftermath::read(self.plan, &session, &marks, finish, log)?.into_run(secret)?;
             if session.parked().is_none() || is_unwanted() {
                 return Ok(run);
             }
@@ -120,16 +126,30 @@ impl<'a> Aftermath<'a> {
                 session.folder.forget(pid);
             }
         }
-        Ok(Self { plan, session, marks, finish, layout: Layout::new(&log, plan), log, processes, lost })
+        Ok(Self {
+            plan,
+            session,
+            marks,
+            finish,
+            layout: Layout::new(&log, plan),
+            log,
+            processes,
+            lost,
+        })
     }
 
     fn into_run(self, secret: Secret) -> Result<Run> {
         let Finish { root, ending, .. } = self.finish;
-        let (summary, parked) = (self.processes.get(&root).map(|root| &root.summary), self.session.parked());
+        let (summary, parked) =
+            (self.processes.get(&root).map(|root| &root.summary), self.session.parked());
         if summary.is_none() && parked.is_none() && matches!(ending, Ending::Exited(_)) {
-            return Err(self.plan.valgrind.unusable(format!("it wrote no XML{}", self.last_words())));
+            return Err(self
+                .plan
+                .valgrind
+                .unusable(format!("it wrote no XML{}", self.last_words())));
         }
-        let failure = self.root_failure(secret).or_else(|| self.other_failure(secret).map(Doubt::from));
+        let failure =
+            self.root_failure(secret).or_else(|| self.other_failure(secret).map(Doubt::from));
         let is_ctgrind = self.marks.marked == 0 && self.log.has_undefined_bytes;
         Ok(Run {
             errors: tally::tally(&self.processes, root, parked, self.marks, &self.layout),
@@ -148,7 +168,8 @@ impl<'a> Aftermath<'a> {
     fn root_failure(&self, secret: Secret) -> Option<Doubt> {
         let ending = self.finish.ending;
         let summary = self.processes.get(&self.finish.root).map(|root| &root.summary);
-        let is_whole = summary.is_some_and(|summary| summary.endings == 1 && summary.damage.is_none());
+        let is_whole =
+            summary.is_some_and(|summary| summary.endings == 1 && summary.damage.is_none());
         let crash = summary.and_then(|summary| summary.fatal_signal.as_ref());
         if let Some(refusal) = &self.marks.refusal {
             return Some(refusal.clone().into());
@@ -167,12 +188,15 @@ impl<'a> Aftermath<'a> {
                 "follow its advice, or name a newer valgrind with --valgrind",
             ),
             Ending::Killed(signal) if signal == Signal::SIGILL as i32 => Problem::new(
-                format!("the harness crashed with SIGILL, at an instruction that valgrind cannot run (secret {secret})"),
+                format!(
+                    "the harness crashed with SIGILL, at an instruction that valgrind cannot run (secret {secret})"
+                ),
                 RESTRICTED_CPU,
             ),
             Ending::Exited(_) if !is_whole => {
                 let mut problem = Ending::Exec.problem(secret, &output);
-                problem.cure += "; if it calls no exec, valgrind's report was cut short: make room in TMPDIR";
+                problem.cure +=
+                    "; if it calls no exec, valgrind's report was cut short: make room in TMPDIR";
                 problem
             }
             _ => ending.problem(secret, &output),
@@ -191,11 +215,14 @@ impl<'a> Aftermath<'a> {
         }
         // A child that ran and ended in the setup, such as a shell, never held a secret.
         let matters = |pid: u64| {
-            Some(pid) != parked && (self.marks.starts_inside(pid) || !self.marks.boundaries(pid).is_empty())
+            Some(pid) != parked
+                && (self.marks.starts_inside(pid) || !self.marks.boundaries(pid).is_empty())
         };
         let is_audited = self.marks.marked > 0 || self.log.has_undefined_bytes;
         let audited = || self.processes.iter().filter(|(pid, _)| is_audited && matters(**pid));
-        if let Some((signal, _)) = audited().find_map(|(_, child)| child.summary.fatal_signal.as_ref()) {
+        if let Some((signal, _)) =
+            audited().find_map(|(_, child)| child.summary.fatal_signal.as_ref())
+        {
             return of_child(&format!("died of {signal}"), "let it finish its work and exit");
         }
         let is_cut = |child: &Process| child.summary.endings != 1 || child.summary.damage.is_some();
@@ -205,7 +232,9 @@ impl<'a> Aftermath<'a> {
                 "start other programs before the first secret is marked, and let children exit",
             );
         }
-        if !audited().all(|(pid, _)| tally::lists_agree(&self.processes, *pid, root, parked, self.marks)) {
+        if !audited()
+            .all(|(pid, _)| tally::lists_agree(&self.processes, *pid, root, parked, self.marks))
+        {
             return Some(Problem::new(
                 "valgrind's log and its XML list different errors, so the end of the loop's pass is unknown",
                 "remove the vestigia_next loop, or name another valgrind with --valgrind",
@@ -219,6 +248,10 @@ impl<'a> Aftermath<'a> {
             complaint if complaint.is_empty() => self.session.output.tail(),
             complaint => complaint,
         };
-        if said.is_empty() { said } else { format!(", and said:\n    {}", said.replace('\n', "\n    ")) }
+        if said.is_empty() {
+            said
+        } else {
+            format!(", and said:\n    {}", said.replace('\n', "\n    "))
+        }
     }
 }

@@ -53,7 +53,8 @@ pub fn try_all(plan: &Plan<'_>, secrets: &[Secret], progress: &ProgressBar) -> R
     };
     let others = secrets.len().saturating_sub(1);
     std::thread::scope(|scope| {
-        let spawn = |_: &usize| std::thread::Builder::new().spawn_scoped(scope, || queue.drain()).is_ok();
+        let spawn =
+            |_: &usize| std::thread::Builder::new().spawn_scoped(scope, || queue.drain()).is_ok();
         let helpers = (1..plan.harness.jobs).take(others).filter(spawn).count();
         // The first secret is never forked, so that one run is the harness just as it is.
         queue.try_one(0, &mut Runner::new(plan, false));
@@ -76,7 +77,9 @@ impl Queue<'_> {
     /// False if there is no such secret, or it is not wanted.
     fn try_one(&self, index: usize, runner: &mut Runner<'_>) -> bool {
         let is_unwanted = || index > self.first_failure.load(Relaxed);
-        let Some(&secret) = self.secrets.get(index).filter(|_| !is_unwanted()) else { return false };
+        let Some(&secret) = self.secrets.get(index).filter(|_| !is_unwanted()) else {
+            return false;
+        };
         let trial = runner.run(secret, true, &is_unwanted).and_then(|run| {
             let has_marks = run.marked.is_some_and(|bytes| bytes > 0);
             let is_wanted = has_marks && run.failure.is_none() && needs_control(&run.errors);

@@ -76,7 +76,11 @@ impl<'a> Session<'a> {
             let is_late = start.elapsed() >= timeout;
             if is_over || is_late || marks.refusal.is_some() || is_unwanted() {
                 let has_straggler = ending.is_some() && !is_over;
-                return Finish { root, ending: ending.unwrap_or(Ending::TimedOut(timeout)), has_straggler };
+                return Finish {
+                    root,
+                    ending: ending.unwrap_or(Ending::TimedOut(timeout)),
+                    has_straggler,
+                };
             }
             let has_reaped = self.await_event(ending.is_none());
             if let Ok((stream, _)) = self.folder.listener.accept() {
@@ -104,7 +108,8 @@ impl<'a> Session<'a> {
     fn await_event(&self, is_root_alive: bool) -> bool {
         let parked = self.parked.as_ref().filter(|_| is_root_alive).map(AsFd::as_fd);
         let descriptors = [self.folder.listener.as_fd()].into_iter().chain(parked);
-        let mut polled: Vec<_> = descriptors.map(|each| PollFd::new(each, PollFlags::POLLIN)).collect();
+        let mut polled: Vec<_> =
+            descriptors.map(|each| PollFd::new(each, PollFlags::POLLIN)).collect();
         let _ = poll(&mut polled, if is_root_alive { TICK } else { 10 * TICK });
         polled.get(1).and_then(PollFd::any).unwrap_or(false)
     }

@@ -42,7 +42,11 @@ impl StandIns {
     }
 
     /// Has the loader prefer the copies of libraries, and gives the copy of `program`, if any.
-    pub fn apply(&self, program: &Path, environment: &mut BTreeMap<String, OsString>) -> Option<PathBuf> {
+    pub fn apply(
+        &self,
+        program: &Path,
+        environment: &mut BTreeMap<String, OsString>,
+    ) -> Option<PathBuf> {
         let all = self.lock();
         // The loader takes a preloaded library for any later one with its soname.
         for (_, library) in all.iter().filter(|(original, _)| *original != program) {
@@ -98,6 +102,9 @@ fn debug_section_names(bytes: &[u8]) -> Option<Vec<usize>> {
         let prefixes = [&b".debug_"[..], b".zdebug_", b".gnu_debug"];
         prefixes.iter().any(|prefix| name.starts_with(prefix)) && !name.ends_with(b"_frame")
     };
-    let dwarf = sections.iter().filter(|each| sections.section_name(endian, each).is_ok_and(is_dwarf));
-    dwarf.map(|each| usize::try_from(names.checked_add(each.sh_name(endian).into())?).ok()).collect()
+    let dwarf =
+        sections.iter().filter(|each| sections.section_name(endian, each).is_ok_and(is_dwarf));
+    dwarf
+        .map(|each| usize::try_from(names.checked_add(each.sh_name(endian).into())?).ok())
+        .collect()
 }

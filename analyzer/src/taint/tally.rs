@@ -81,13 +81,15 @@ pub fn tally(
     let children = processes.keys().copied().filter(|pid| *pid != root && Some(*pid) != parked);
     for pid in std::iter::once(root).chain(children) {
         for (signature, (error, total, is_inherited)) in totals(processes, pid, root, parked) {
-            let mut count = split(&signature, total, marks.starts_inside(pid), marks.boundaries(pid));
+            let mut count =
+                split(&signature, total, marks.starts_inside(pid), marks.boundaries(pid));
             if pid == root {
                 in_root.insert(signature, count);
             } else if is_inherited {
                 // Only what exceeds the root's count is surely the child's own.
                 let known: Occurrences = in_root.get(&signature).copied().unwrap_or_default();
-                let excess = (count.before + count.inside).saturating_sub(known.before + known.inside);
+                let excess =
+                    (count.before + count.inside).saturating_sub(known.before + known.inside);
                 let is_new_region = !marks.starts_inside(pid);
                 let inside = if is_new_region { count.inside } else { excess };
                 count = Occurrences { inside, ..Occurrences::default() };
@@ -95,7 +97,15 @@ pub fn tally(
             let (meaning, mut stack) = layout.explain(error);
             let callers = stack.split_off(stack.len().min(1));
             let (kind, what, origin) = (error.kind.clone(), error.what.clone(), error.origin);
-            observed.extend(stack.pop().map(|at| Observed { kind, what, meaning, origin, at, callers, count }));
+            observed.extend(stack.pop().map(|at| Observed {
+                kind,
+                what,
+                meaning,
+                origin,
+                at,
+                callers,
+                count,
+            }));
         }
     }
     observed
@@ -116,7 +126,8 @@ fn totals(
     for (unique, count) in processes.get(&pid).iter().flat_map(|process| &process.counts) {
         let describe = |owner: &u64| Some((*owner, processes.get(owner)?.errors.get(unique)?));
         if let Some((owner, error)) = lineage.iter().find_map(describe) {
-            let signature = (error.what.clone(), error.stack.iter().map(|frame| frame.ip).collect());
+            let signature =
+                (error.what.clone(), error.stack.iter().map(|frame| frame.ip).collect());
             let (_, total, _) = totals.entry(signature).or_insert((error, 0u64, owner != pid));
             *total = total.saturating_add(*count);
         }
@@ -126,14 +137,23 @@ fn totals(
 
 /// Shares `total` out among the stretches between `boundaries`. An occurrence is outside the
 /// region only if valgrind's lists prove it.
-fn split(signature: &Signature, total: u64, starts_inside: bool, boundaries: &[Boundary]) -> Occurrences {
+fn split(
+    signature: &Signature,
+    total: u64,
+    starts_inside: bool,
+    boundaries: &[Boundary],
+) -> Occurrences {
     let mut count = Occurrences::default();
     let (mut is_inside, mut so_far) = (starts_inside, 0);
     for (index, boundary) in boundaries.iter().map(Some).chain([None]).enumerate() {
         let reached = match boundary {
             None => total,
-            Some(Boundary { counts: None, .. }) => return Occurrences { inside: total, before: 0, after: 0 },
-            Some(Boundary { counts: Some(counts), .. }) => counts.get(signature).copied().unwrap_or(0),
+            Some(Boundary { counts: None, .. }) => {
+                return Occurrences { inside: total, before: 0, after: 0 };
+            }
+            Some(Boundary { counts: Some(counts), .. }) => {
+                counts.get(signature).copied().unwrap_or(0)
+            }
         };
         let stretch = match (is_inside, index) {
             (true, _) => &mut count.inside,
@@ -141,7 +161,8 @@ fn split(signature: &Signature, total: u64, starts_inside: bool, boundaries: &[B
             (false, _) => &mut count.after,
         };
         *stretch += reached.saturating_sub(so_far);
-        (is_inside, so_far) = (boundary.is_some_and(|boundary| boundary.opens), so_far.max(reached));
+        (is_inside, so_far) =
+            (boundary.is_some_and(|boundary| boundary.opens), so_far.max(reached));
     }
     count
 }

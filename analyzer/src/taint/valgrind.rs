@@ -69,16 +69,18 @@ impl Valgrind {
         match isa {
             Isa::X86_64 | Isa::Aarch64 if Isa::host() == Some(isa) => {
                 let wanted = options.valgrind.as_deref().unwrap_or(Path::new("valgrind"));
-                let cause = format!("cannot find valgrind: there is no program {}", wanted.display());
+                let cause =
+                    format!("cannot find valgrind: there is no program {}", wanted.display());
                 which::which(wanted).map(Self::Native).map_err(|_| Problem::new(cause, INSTALL))
             }
             Isa::Aarch64 => {
                 let given = options.valgrind.clone().filter(|path| path.is_dir());
                 let root = given.or_else(|| Some(cache_folder()?.join("valgrind-arm64")));
                 let root = root.and_then(|root| root.canonicalize().ok());
-                let root = root.filter(|root| root.join(ARM64_TOOL).is_file()).ok_or_else(|| {
-                    Problem::new("cannot find a valgrind for aarch64 to run under QEMU", FETCH)
-                })?;
+                let root =
+                    root.filter(|root| root.join(ARM64_TOOL).is_file()).ok_or_else(|| {
+                        Problem::new("cannot find a valgrind for aarch64 to run under QEMU", FETCH)
+                    })?;
                 Ok(Self::Emulated { qemu: Qemu::find(isa, options.qemu.as_deref())?.path, root })
             }
             _ => Err(Problem::new(
@@ -129,7 +131,8 @@ impl Valgrind {
         environment: &BTreeMap<String, OsString>,
         folder: &Path,
     ) -> Command {
-        let sysroot = harness.is_dynamic.then(|| harness.sysroot.as_deref().unwrap_or("/".as_ref()));
+        let sysroot =
+            harness.is_dynamic.then(|| harness.sysroot.as_deref().unwrap_or("/".as_ref()));
         let mut command = self.bare_command(harness.cpu(), sysroot, environment);
         command.args(SETTINGS);
         for (option, name) in [("--xml-file=", "/%p.xml"), ("--log-file=", "/%p.log")] {
@@ -173,7 +176,9 @@ impl Valgrind {
         command.env_clear().args(["-cpu", cpu, "-L"]).arg(prefix);
         for (name, value) in environment {
             // These would act on QEMU itself. Its -E cannot carry a comma.
-            if (name.starts_with("LD_") || name.starts_with("QEMU_")) && !value.as_bytes().contains(&b',') {
+            if (name.starts_with("LD_") || name.starts_with("QEMU_"))
+                && !value.as_bytes().contains(&b',')
+            {
                 command.arg("-E").arg([name.into(), value].join("=".as_ref()));
             } else {
                 command.env(name, value);
@@ -197,7 +202,14 @@ fn library_folders(root: &Path, sysroot: &Path) -> Vec<PathBuf> {
         Some(loader.get(start..)?.split(|byte| *byte == b'\n').next()?.to_vec())
     };
     let roots = if release(root) == release(sysroot) { vec![sysroot] } else { vec![root, sysroot] };
-    let below = ["lib/aarch64-linux-gnu", "usr/lib/aarch64-linux-gnu", "lib", "usr/lib", "lib64", "usr/lib64"];
+    let below = [
+        "lib/aarch64-linux-gnu",
+        "usr/lib/aarch64-linux-gnu",
+        "lib",
+        "usr/lib",
+        "lib64",
+        "usr/lib64",
+    ];
     let folders = roots.into_iter().flat_map(|root| below.map(|below| root.join(below)));
     folders.filter(|folder| folder.is_dir()).collect()
 }

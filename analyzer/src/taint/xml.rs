@@ -295,7 +295,9 @@ impl State {
                     visit(Item::Count { unique, count: self.count }, summary);
                 }
             }
-            (Suppressed, "pair") => summary.suppressed = summary.suppressed.saturating_add(self.count),
+            (Suppressed, "pair") => {
+                summary.suppressed = summary.suppressed.saturating_add(self.count)
+            }
             (_, "preamble" | "vargv" | "argv" | "errorcounts" | "suppcounts") => self.section = Top,
             (Error | Signal, _) => self.end_in_error(name),
             (_, "valgrindoutput") => {

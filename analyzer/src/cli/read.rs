@@ -1,0 +1,25 @@
+//! `vestigia read`: a report from memcheck's XML.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use super::output::ReportOptions;
+use crate::problem::Result;
+use crate::taint;
+
+/// The arguments of `vestigia read`.
+#[derive(clap::Args)]
+pub struct Read {
+    /// What valgrind --xml=yes wrote: one file for each process
+    #[arg(value_name = "FILE.xml", required = true)]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    report: ReportOptions,
+}
+
+impl Read {
+    /// Reads the files, and reports.
+    pub fn run(self) -> Result<ExitCode> {
+        self.report.load()?.finish(taint::read(&self.files)?)
+    }
+}

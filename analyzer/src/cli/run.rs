@@ -1,0 +1,39 @@
+//! `vestigia run`: the taint instrument on its own.
+
+use std::process::ExitCode;
+
+use super::output::ReportOptions;
+use crate::isa::Isa;
+use crate::launch::{Harness, Invocation};
+use crate::problem::Result;
+use crate::report::Report;
+use crate::secrets::SecretOptions;
+use crate::symbolise::Objects;
+use crate::taint;
+
+/// The arguments of `vestigia run`.
+#[derive(clap::Args)]
+pub struct Run {
+    #[command(flatten)]
+    invocation: Invocation,
+    #[command(flatten)]
+    secrets: SecretOptions,
+    #[command(flatten)]
+    report: ReportOptions,
+}
+
+impl Run {
+    /// Runs the harness under memcheck, and reports.
+    pub fn run(self) -> Result<ExitCode> {
+        let reporter = self.report.load()?;
+        let secrets = self.secrets.resolve(taint::DEFAULT_RUNS)?;
+        let harness = Harness::new(self.invocation)?;
+        let objects = Objects::default();
+        let mut findings = taint::run(&harness, &secrets, &objects)?;
+        if harness.options.cpu.is_some() && Isa::host() == Some(harness.isa) {
+            let warning = "--cpu had no effect: memcheck offers the features of this machine's CPU";
+            findings.warnings.push(warning.to_owned());
+        }
+        reporter.finish(Report::new(findings, &objects)?)
+    }
+}
