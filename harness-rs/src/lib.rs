@@ -1,0 +1,129 @@
+//! The marks that tell vestigia, a constant-time checker, which bytes are secret.
+//!
+//! ```
+//! # fn mac(key: &[u8; 32], _: &[u8]) -> [u8; 16] { [key[0]; 16] }
+//! while vestigia_marks::next() {
+//!     let mut key = [1u8; 32];
+//!     vestigia_marks::secret(&mut key);
+//!     let mut tag = mac(&key, b"a message");
+//!     vestigia_marks::public(&mut tag);
+//! }
+//! ```
+//!
+//! The audited region runs from the first [`secret`] or [`derived`] mark to the end of the loop's
+//! pass, or of the process. Pass the result to [`public`], or the optimiser may drop its
+//! computation.
+//!
+//! Run on its own, a harness behaves as if the marks were absent. So does one built for any
+//! target but Linux on x86_64, aarch64, riscv64 or arm.
+//!
+//! Every mark takes `&mut`. Through `&`, the optimiser could assume that the value is still the
+//! constant that it was, and fold away the very code to be checked.
+
+#![no_std]
+
+#[cfg(target_has_atomic = "ptr")]
+mod alone;
+mod bytes;
+pub mod raw;
+
+#[cfg_attr(
+    all(
+        target_os = "linux",
+        not(any(miri, target_env = "")),
+        any(
+            all(any(target_arch = "x86_64", target_arch = "aarch64"), target_pointer_width = "64"),
+            target_arch = "riscv64",
+            target_arch = "arm"
+        )
+    ),
+    path = "linux/mod.rs"
+)]
+mod platform;
+
+use core::mem::size_of_val;
+use core::ptr::from_mut;
+
+pub use bytes::{AnyBytes, Plain};
+
+/// The marks, by their numbers in the protocol.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Mark {
+    Secret = 1,
+    Public = 2,
+    Draw = 3,
+    Derived = 4,
+    #[cfg_attr(not(target_has_atomic = "ptr"), allow(dead_code))]
+    Next = 5,
+}
+
+/// These bytes are secret, and any value is valid. vestigia may replace them with the run's secret.
+///
+/// A type with invalid values is refused; see [`draw`] for those.
+///
+/// ```compile_fail,E0277
+/// vestigia_marks::secret(&mut true);
+/// ```
+#[inline(always)]
+pub fn secret<T: AnyBytes + ?Sized>(value: &mut T) {
+    let length = size_of_val(value);
+    // SAFETY: the bytes are ours to write, and any are valid.
+    unsafe { raw::secret(from_mut(value).cast(), length) }
+}
+
+/// These bytes may be known from here on: an output, or a verdict.
+///
+/// In a replay, vestigia overwrites them with those that this mark had in another run, so the
+/// value must own nothing. Mark a `Vec`'s contents, as `&mut vec[..]`.
+///
+/// ```compile_fail,E0277
+/// vestigia_marks::public(&mut vec![0u8; 16]);
+/// ```
+#[inline(always)]
+pub fn public<T: Plain + ?Sized>(value: &mut T) {
+    let length = size_of_val(value);
+    // SAFETY: the bytes are ours to write, and a `Copy` value may be replaced by another.
+    unsafe { raw::public(from_mut(value).cast(), length) }
+}
+
+/// Replaces these bytes with the run's secret, without marking them: the seed of a structured key.
+///
+/// ```
+/// # struct Key([u64; 4]);
+/// # impl Key { fn from_seed(seed: &[u8; 32]) -> Self { Key([seed[0].into(); 4]) } }
+/// let mut seed = [1u8; 32];
+/// vestigia_marks::draw(&mut seed);
+/// let mut key = Key::from_seed(&seed); // Not audited.
+/// vestigia_marks::derived(&mut key);
+/// ```
+#[inline(always)]
+pub fn draw<T: AnyBytes + ?Sized>(value: &mut T) {
+    let length = size_of_val(value);
+    // SAFETY: the bytes are ours to write, and any are valid.
+    unsafe { raw::draw(from_mut(value).cast(), length) }
+}
+
+/// These bytes are secret as they stand, and are never replaced.
+///
+/// It marks the value's own bytes, and follows no pointer. For a `Vec` or a `Box`, mark the
+/// contents: `&mut vec[..]`, `&mut *boxed`.
+#[inline(always)]
+pub fn derived<T: ?Sized>(value: &mut T) {
+    let length = size_of_val(value);
+    // SAFETY: the bytes can be read.
+    unsafe { raw::derived(from_mut(value).cast(), length) }
+}
+
+/// `while next() { ... }` lets one process try many secrets, and is needed for `vestigia time`.
+///
+/// Without vestigia each such loop runs once, so several tests in one program can have one.
+#[cfg(target_has_atomic = "ptr")]
+#[inline(always)]
+#[track_caller]
+pub fn next() -> bool {
+    // SAFETY: this mark has no bytes.
+    match unsafe { platform::mark(Mark::Next, core::ptr::null_mut(), 0) } {
+        Some(goes_on) => goes_on,
+        None => alone::next(core::panic::Location::caller()),
+    }
+}

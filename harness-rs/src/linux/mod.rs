@@ -1,0 +1,60 @@
+//! The protocol of `vestigia.h`. A mark is a timed pass's own business, or else a system call
+//! that the QEMU plugin watches for, or else a talk with a driver.
+
+mod driver;
+mod isa;
+mod timed;
+
+use core::arch::asm;
+use core::ptr::from_mut;
+
+use crate::Mark;
+
+const PROTOCOL: u32 = 1;
+/// "VSTG": a prctl option that no kernel knows.
+const OPTION: usize = 0x5653_5447;
+
+const UNANSWERED: u64 = 0;
+const YES: u64 = 1;
+const AGAIN: u64 = 3;
+
+#[repr(C)]
+struct Request {
+    protocol: u32,
+    mark: u32,
+    address: u64,
+    length: u64,
+    answer: u64,
+}
+
+/// Makes a mark, and returns whether the answer was yes, if there was one.
+///
+/// # Safety
+///
+/// As for the function of [`crate::raw`] that makes this mark.
+#[inline(always)]
+pub(crate) unsafe fn mark(mark: Mark, bytes: *mut u8, length: usize) -> Option<bool> {
+    // SAFETY: it is no instruction. It makes the optimiser store the bytes, and forget them.
+    unsafe { asm!("/* {} */", in(reg) bytes, options(nostack, preserves_flags)) };
+    // SAFETY: the caller's promise.
+    if timed::is_running() && unsafe { timed::mark(mark, bytes, length) } {
+        return Some(true);
+    }
+    let mut request = Request {
+        protocol: PROTOCOL,
+        mark: mark as u32,
+        address: bytes as usize as u64,
+        length: length as u64,
+        answer: AGAIN,
+    };
+    while request.answer == AGAIN {
+        request.answer = UNANSWERED;
+        // SAFETY: the kernel refuses the option. The plugin writes the answer and the bytes.
+        unsafe { isa::syscall(isa::PRCTL, [OPTION, from_mut(&mut request) as usize, 0, 0, 0]) };
+    }
+    if request.answer == UNANSWERED {
+        // SAFETY: the caller's promise.
+        request.answer = unsafe { driver::ask(&request) };
+    }
+    (request.answer != UNANSWERED).then_some(request.answer == YES)
+}
