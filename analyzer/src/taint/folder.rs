@@ -1,5 +1,6 @@
-//! The private folder of one valgrind: the driver's socket, and two files for each process.
+//! The private folder of one valgrind: the driver's socket, a log, and each process's XML.
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io;
@@ -17,6 +18,7 @@ pub struct Folder {
     pub listener: UnixListener,
     /// The path by which a harness reaches `listener`.
     pub socket: PathBuf,
+    log: RefCell<Log>,
     _handle: File,
     temporary: Temporary,
 }
@@ -35,7 +37,7 @@ impl Folder {
         }
         let listener = UnixListener::bind(&socket).context(action)?;
         listener.set_nonblocking(true).context(action)?;
-        Ok(Self { listener, socket, _handle: handle, temporary })
+        Ok(Self { listener, socket, log: RefCell::default(), _handle: handle, temporary })
     }
 
     /// Where it is.
@@ -48,12 +50,12 @@ impl Folder {
         self.path().join(format!("{pid}.xml"))
     }
 
-    /// The text log of one process.
-    pub fn log_of(&self, pid: u64) -> PathBuf {
-        self.path().join(format!("{pid}.log"))
+    /// The text log of all the processes.
+    pub fn log_path(&self) -> PathBuf {
+        self.path().join("log")
     }
 
-    /// The processes that have files here.
+    /// The processes that have XML here.
     pub fn pids(&self) -> io::Result<BTreeSet<u64>> {
         let mut pids = BTreeSet::new();
         for entry in fs::read_dir(self.path())? {
@@ -63,19 +65,17 @@ impl Folder {
         Ok(pids)
     }
 
-    /// What all their logs say.
+    /// What the log says by now. It is empty if valgrind never made one.
     pub fn log(&self) -> io::Result<Log> {
-        let mut log = Log::default();
-        for path in
-            self.pids()?.into_iter().map(|pid| self.log_of(pid)).filter(|path| path.exists())
-        {
-            log.add(&path)?;
+        let mut log = self.log.borrow_mut();
+        match log.catch_up(&self.log_path()) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+            _ => Ok(log.clone()),
         }
-        Ok(log)
     }
 
-    /// Removes the files of a process that has been accounted for.
+    /// Removes the XML of a process that has been accounted for.
     pub fn forget(&self, pid: u64) {
-        let _ = (fs::remove_file(self.xml_of(pid)), fs::remove_file(self.log_of(pid)));
+        let _ = fs::remove_file(self.xml_of(pid));
     }
 }

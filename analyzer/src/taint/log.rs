@@ -16,8 +16,8 @@ pub type Signature = (String, Vec<u64>);
 /// How often each error had occurred at one moment.
 pub type Counts = HashMap<Signature, u64>;
 
-/// The logs of all the processes of one valgrind.
-#[derive(Debug, Default)]
+/// The log that all the processes of one valgrind share, as far as it has been read.
+#[derive(Clone, Debug, Default)]
 pub struct Log {
     /// Each object, with what loading added to its addresses.
     pub loads: BTreeSet<(PathBuf, u64)>,
@@ -27,45 +27,62 @@ pub struct Log {
     pub complaint: Vec<String>,
     /// Whether the program made some bytes undefined. Only a verbose log tells.
     pub has_undefined_bytes: bool,
+    /// The object that each process began to read last.
+    reading: HashMap<Option<u64>, PathBuf>,
+    offset: u64,
 }
 
 impl Log {
-    /// Takes in the log at `path`.
-    pub fn add(&mut self, path: &Path) -> io::Result<()> {
-        let mut reading = None;
-        for line in BufReader::new(File::open(path)?).split(b'\n') {
-            let line = line?;
-            let line = without_pid(&line);
-            if let Some(path) = line.strip_prefix(b"Reading syms from ") {
-                reading = Some(PathBuf::from(OsStr::from_bytes(path)));
-                continue;
-            }
-            let text = String::from_utf8_lossy(line);
-            if let Some((path, bias)) = reading.clone().zip(load_bias(&text)) {
-                self.loads.insert((path, bias));
-            }
-            if text.starts_with("client request: code 4d430001,") {
-                self.has_undefined_bytes |= !text.ends_with("len 0");
-            }
-            let is_fatal = text.starts_with("valgrind: ") || text.starts_with("Valgrind: ");
-            if is_fatal && (text.contains("debuginfo reader") || text.contains("m_debuginfo")) {
-                self.unreadable = reading.clone();
-            }
-            let is_fatal = is_fatal || text.contains("out of memory") || text.starts_with("vex: ");
-            if is_fatal && text.len() > 12 && self.complaint.len() < MAX_COMPLAINT_LINES {
-                self.complaint.push(text.into_owned());
-            }
+    /// Takes in the whole lines that the log at `path` has gained.
+    pub fn catch_up(&mut self, path: &Path) -> io::Result<()> {
+        let (mut log, mut line) = (open_at(path, self.offset)?, Vec::new());
+        while log.read_until(b'\n', &mut line)? > 0 && line.pop() == Some(b'\n') {
+            self.offset += line.len() as u64 + 1;
+            self.add(&line);
+            line.clear();
         }
         Ok(())
     }
+
+    fn add(&mut self, line: &[u8]) {
+        let (pid, line) = split_pid(line);
+        if let Some(path) = line.strip_prefix(b"Reading syms from ") {
+            self.reading.insert(pid, OsStr::from_bytes(path).into());
+        }
+        let (text, reading) = (String::from_utf8_lossy(line), self.reading.get(&pid));
+        if let Some((path, bias)) = reading.zip(load_bias(&text)) {
+            self.loads.insert((path.clone(), bias));
+        }
+        if text.starts_with("client request: code 4d430001,") {
+            self.has_undefined_bytes |= !text.ends_with("len 0");
+        }
+        let is_fatal = text.starts_with("valgrind: ") || text.starts_with("Valgrind: ");
+        if is_fatal && (text.contains("debuginfo reader") || text.contains("m_debuginfo")) {
+            // A failed assertion names no process.
+            self.unreadable = reading.or(self.reading.values().max()).cloned();
+        }
+        let is_fatal = is_fatal || text.contains("out of memory") || text.starts_with("vex: ");
+        if is_fatal && self.complaint.len() < MAX_COMPLAINT_LINES {
+            self.complaint.push(text.into_owned());
+        }
+    }
 }
 
-/// A line less its `==PID==` or `--PID--`.
-fn without_pid(line: &[u8]) -> &[u8] {
-    if !line.starts_with(b"==") && !line.starts_with(b"--") {
-        return line;
+fn open_at(path: &Path, offset: u64) -> io::Result<BufReader<File>> {
+    let mut file = File::open(path)?;
+    file.seek(SeekFrom::Start(offset))?;
+    Ok(BufReader::new(file))
+}
+
+/// The pid in a line's `==PID==` or `--PID--`, and the rest of the line.
+fn split_pid(line: &[u8]) -> (Option<u64>, &[u8]) {
+    let mut parts = line.splitn(2, |byte| *byte == b' ');
+    let head = parts.next().and_then(|head| std::str::from_utf8(head).ok());
+    let head = head.filter(|head| head.starts_with(['=', '-']));
+    match head.and_then(|head| head.trim_matches(['=', '-']).parse().ok()) {
+        Some(pid) => (Some(pid), parts.next().unwrap_or_default().trim_ascii_start()),
+        None => (None, line),
     }
-    line.splitn(2, |byte| *byte == b' ').nth(1).unwrap_or_default().trim_ascii_start()
 }
 
 fn load_bias(text: &str) -> Option<u64> {
@@ -77,20 +94,22 @@ fn address(text: &str) -> Option<u64> {
     u64::from_str_radix(text.trim().trim_start_matches("0x"), 16).ok()
 }
 
-/// Reads the list of all errors that starts at `offset` in the log at `path`.
-pub fn counts_at(path: &Path, offset: u64) -> Option<Counts> {
-    let mut file = File::open(path).ok()?;
-    file.seek(SeekFrom::Start(offset)).ok()?;
-    parse_counts(BufReader::new(file))
+/// Reads the list of all errors that `pid` began at `offset` in the log at `path`.
+pub fn counts_at(path: &Path, offset: u64, pid: u64) -> Option<Counts> {
+    parse_counts(open_at(path, offset).ok()?, pid)
 }
 
 /// `None` unless the counts add up to the total that heads them.
-fn parse_counts(list: impl BufRead) -> Option<Counts> {
+fn parse_counts(list: impl BufRead, pid: u64) -> Option<Counts> {
     let (mut total, mut errors) = (None, Vec::<(Signature, u64)>::new());
     let mut is_in_first_stack = false;
     for line in list.split(b'\n') {
         let line = line.ok()?;
-        let text = String::from_utf8_lossy(without_pid(&line));
+        let (author, line) = split_pid(&line);
+        if author != Some(pid) {
+            continue;
+        }
+        let text = String::from_utf8_lossy(line);
         let frame = text.strip_prefix("at ").or_else(|| text.strip_prefix("by "));
         let ip = frame.and_then(|frame| address(frame.split_once(':')?.0));
         if let Some(summary) = text.strip_prefix("ERROR SUMMARY: ") {
@@ -123,6 +142,7 @@ mod tests {
 ==7== ERROR SUMMARY: 3 errors from 1 contexts (suppressed: 0 from 0)
 ==7== 
 ==7== 3 errors in context 1 of 1:
+==8== 5 errors in context 1 of 1:
 ==7== Thread 2:
 ==7== Use of uninitialised value of size 8
 ==7==    at 0x10917A: act (t.c:2)
@@ -135,12 +155,12 @@ mod tests {
     fn an_error_is_known_by_its_words_and_its_own_stack() {
         let signature =
             ("Use of uninitialised value of size 8".to_owned(), vec![0x10917a, 0x109200]);
-        assert_eq!(parse_counts(LIST.as_bytes()), Some(Counts::from([(signature, 3)])));
+        assert_eq!(parse_counts(LIST.as_bytes(), 7), Some(Counts::from([(signature, 3)])));
     }
 
     #[test]
     fn a_list_that_does_not_add_up_is_not_used() {
-        assert_eq!(parse_counts(LIST.replace("Y: 3", "Y: 4").as_bytes()), None);
-        assert_eq!(parse_counts(&b""[..]), None);
+        assert_eq!(parse_counts(LIST.replace("Y: 3", "Y: 4").as_bytes(), 7), None);
+        assert_eq!(parse_counts(&b""[..], 7), None);
     }
 }

@@ -175,11 +175,13 @@ impl<'a> Marks<'a> {
     }
 
     fn cross(&mut self, link: &mut Link, folder: &Folder, opens: bool) -> io::Result<()> {
-        let path = folder.log_of(link.pid);
+        let path = folder.log_path();
         let offset = path.metadata()?.len();
         link.list_errors()?;
         let process = self.process(link.pid);
-        process.boundaries.push(Boundary { opens, counts: log::counts_at(&path, offset) });
+        process
+            .boundaries
+            .push(Boundary { opens, counts: log::counts_at(&path, offset, link.pid) });
         process.is_inside = opens;
         Ok(())
     }

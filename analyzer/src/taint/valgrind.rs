@@ -124,7 +124,8 @@ impl Valgrind {
     }
 
     /// The command, less the program and its arguments, that runs `harness` with `environment`.
-    /// Each process writes `PID.xml` and `PID.log` in `folder`.
+    /// In `folder`, each process writes `PID.xml`. They share `log`, because with `%p` in both
+    /// names valgrind 3.19 gives a child no XML of its own.
     pub fn command(
         &self,
         harness: &Harness,
@@ -135,7 +136,7 @@ impl Valgrind {
             harness.is_dynamic.then(|| harness.sysroot.as_deref().unwrap_or("/".as_ref()));
         let mut command = self.bare_command(harness.cpu(), sysroot, environment);
         command.args(SETTINGS);
-        for (option, name) in [("--xml-file=", "/%p.xml"), ("--log-file=", "/%p.log")] {
+        for (option, name) in [("--xml-file=", "/%p.xml"), ("--log-file=", "/log")] {
             let parts: Vec<_> = folder.as_os_str().as_bytes().split(|byte| *byte == b'%').collect();
             let word = [option.as_bytes(), &parts.join(&b"%%"[..]), name.as_bytes()].concat();
             command.arg(OsString::from_vec(word));
