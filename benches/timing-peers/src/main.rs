@@ -9,12 +9,12 @@ mod trial;
 use std::error::Error;
 use std::time::Instant;
 
-use target::BASE_ROUNDS;
+use target::{BASE_ROUNDS, PARTS};
 use tools::Tool;
 use trial::Trial;
 
 /// Three leaks and the control.
-const EXTRA_ROUNDS: [u64; 4] = [64, 8, 1, 0];
+const LEAKS: [u64; 4] = [8 * PARTS, PARTS, PARTS / 4, 0];
 const DEFAULT_SECONDS: u64 = 100;
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -22,9 +22,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     match &arguments[..] {
         [] => compare(DEFAULT_SECONDS),
         [seconds] => compare(seconds.parse()?),
-        [command, name, extra_rounds] if command == "trial" => {
+        [command, name, leak] if command == "trial" => {
             let tool = Tool::ALL.into_iter().find(|tool| tool.name() == name);
-            tool.ok_or("no such tool")?.trial(extra_rounds.parse()?)
+            tool.ok_or("no such tool")?.trial(leak.parse()?)
         }
         _ => Err("usage: timing-peers [SECONDS]".into()),
     }
@@ -32,14 +32,12 @@ fn main() -> Result<(), Box<dyn Error>> {
 
 /// The tools take turns, so that a noisy spell on the host falls on all of them.
 fn compare(seconds: u64) -> Result<(), Box<dyn Error>> {
-    let mut rows: Vec<_> = EXTRA_ROUNDS
-        .into_iter()
-        .flat_map(|extra_rounds| Tool::ALL.map(|tool| (extra_rounds, tool, Vec::new())))
-        .collect();
+    let mut rows: Vec<_> =
+        LEAKS.into_iter().flat_map(|leak| Tool::ALL.map(|tool| (leak, tool, Vec::new()))).collect();
     let start = Instant::now();
     while start.elapsed().as_secs() < seconds {
-        for (extra_rounds, tool, trials) in &mut rows {
-            trials.push(trial::run(*tool, *extra_rounds)?);
+        for (leak, tool, trials) in &mut rows {
+            trials.push(trial::run(*tool, *leak)?);
         }
     }
 
@@ -47,16 +45,13 @@ fn compare(seconds: u64) -> Result<(), Box<dyn Error>> {
         "| Extra rounds on {BASE_ROUNDS} | Tool | Leak reported | Undecided | Calls | Seconds |"
     );
     println!("|---|---|---|---|---|---|");
-    for (extra_rounds, tool, trials) in &rows {
+    for (leak, tool, trials) in &rows {
         let leaks: Vec<_> = trials.iter().filter(|trial| trial.found_leak).collect();
         // A leak's row gives the cost of detecting it, and the control's that of any answer.
-        let costed = if *extra_rounds == 0 {
-            trials.iter().collect()
-        } else {
-            leaks.clone()
-        };
+        let costed = if *leak == 0 { trials.iter().collect() } else { leaks.clone() };
         println!(
-            "| {extra_rounds} | {} | {} of {} | {} | {} | {} |",
+            "| {} | {} | {} of {} | {} | {} | {} |",
+            *leak as f64 / PARTS as f64,
             tool.name(),
             leaks.len(),
             trials.len(),
@@ -71,7 +66,5 @@ fn compare(seconds: u64) -> Result<(), Box<dyn Error>> {
 fn median(trials: &[&Trial], cost: fn(&Trial) -> f64, digits: usize) -> String {
     let mut costs: Vec<f64> = trials.iter().copied().map(cost).collect();
     costs.sort_by(f64::total_cmp);
-    costs
-        .get(costs.len() / 2)
-        .map_or("-".to_owned(), |cost| format!("{cost:.digits$}"))
+    costs.get(costs.len() / 2).map_or("-".to_owned(), |cost| format!("{cost:.digits$}"))
 }

@@ -34,12 +34,8 @@ pub enum Tool {
 }
 
 impl Tool {
-    pub const ALL: [Self; 4] = [
-        Self::CtTiming,
-        Self::DudectContinuous,
-        Self::DudectOnce,
-        Self::Tacet,
-    ];
+    pub const ALL: [Self; 4] =
+        [Self::CtTiming, Self::DudectContinuous, Self::DudectOnce, Self::Tacet];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -50,12 +46,12 @@ impl Tool {
         }
     }
 
-    pub fn trial(self, extra_rounds: u64) -> Result<(), Box<dyn Error>> {
+    pub fn trial(self, leak: u64) -> Result<(), Box<dyn Error>> {
         match self {
-            Self::CtTiming => ct_timing_trial(extra_rounds)?,
-            Self::DudectContinuous => dudect_trial(extra_rounds, DUDECT_BLOCK)?,
-            Self::DudectOnce => dudect_trial(extra_rounds, 2 * CALLS_PER_CLASS)?,
-            Self::Tacet => tacet_trial(extra_rounds),
+            Self::CtTiming => ct_timing_trial(leak)?,
+            Self::DudectContinuous => dudect_trial(leak, DUDECT_BLOCK)?,
+            Self::DudectOnce => dudect_trial(leak, 2 * CALLS_PER_CLASS)?,
+            Self::Tacet => tacet_trial(leak),
         }
         Ok(())
     }
@@ -66,32 +62,25 @@ fn fresh_rng() -> Rng {
 }
 
 fn print_result(finding: &str, start: Instant) {
-    println!(
-        "\nresult {finding} {} {}",
-        calls(),
-        start.elapsed().as_secs_f64()
-    );
+    println!("\nresult {finding} {} {}", calls(), start.elapsed().as_secs_f64());
 }
 
-fn ct_timing_trial(extra_rounds: u64) -> Result<(), ct_timing::Error> {
+fn ct_timing_trial(leak: u64) -> Result<(), ct_timing::Error> {
     let start = Instant::now();
     let (mut rng, mut to_pin) = (fresh_rng(), Some(FIXED_SECRET));
     let mut hypothesis = fix_vs_random(
-        |&secret| leaky_chain(secret, extra_rounds),
+        |&secret| leaky_chain(secret, leak),
         || to_pin.take().unwrap_or_else(|| rng.next_u64()),
         |&secret| secret,
         |secret| secret,
     );
-    let config = Config {
-        budget: CALLS_PER_CLASS,
-        ..Config::default()
-    };
+    let config = Config { budget: CALLS_PER_CLASS, ..Config::default() };
     let report = ct_timing::run(&mut WallClock, &config, &mut hypothesis)?;
     print_result(if report.rejected() { "leak" } else { "pass" }, start);
     Ok(())
 }
 
-fn tacet_trial(extra_rounds: u64) {
+fn tacet_trial(leak: u64) {
     let start = Instant::now();
     let mut rng = fresh_rng();
     // Its strictest preset. No tool gets a raised priority, which would depend on the user.
@@ -99,12 +88,9 @@ fn tacet_trial(extra_rounds: u64) {
         .max_samples(CALLS_PER_CLASS as usize)
         .time_budget(TACET_TIME_LIMIT)
         .thread_priority(false)
-        .test(
-            InputPair::new(|| FIXED_SECRET, || rng.next_u64()),
-            |&secret| {
-                black_box(leaky_chain(black_box(secret), extra_rounds));
-            },
-        );
+        .test(InputPair::new(|| FIXED_SECRET, || rng.next_u64()), |&secret| {
+            black_box(leaky_chain(black_box(secret), leak));
+        });
     let finding = match outcome {
         Outcome::Fail { .. } => "leak",
         Outcome::Pass { .. } => "pass",
@@ -115,31 +101,17 @@ fn tacet_trial(extra_rounds: u64) {
 
 /// dudect-bencher takes a plain function, which cannot capture these.
 struct DudectTrial {
-    extra_rounds: u64,
+    leak: u64,
     block: u64,
     start: Instant,
 }
 
 static DUDECT_TRIAL: OnceLock<DudectTrial> = OnceLock::new();
 
-fn dudect_trial(extra_rounds: u64, block: u64) -> std::io::Result<()> {
-    DUDECT_TRIAL.get_or_init(|| DudectTrial {
-        extra_rounds,
-        block,
-        start: Instant::now(),
-    });
-    let bench = BenchMetadata {
-        name: BenchName("chain"),
-        seed: None,
-        benchfn: dudect_block,
-    };
-    run_benches_console(
-        BenchOpts {
-            continuous: true,
-            ..BenchOpts::default()
-        },
-        vec![bench],
-    )
+fn dudect_trial(leak: u64, block: u64) -> std::io::Result<()> {
+    DUDECT_TRIAL.get_or_init(|| DudectTrial { leak, block, start: Instant::now() });
+    let bench = BenchMetadata { name: BenchName("chain"), seed: None, benchfn: dudect_block };
+    run_benches_console(BenchOpts { continuous: true, ..BenchOpts::default() }, vec![bench])
 }
 
 fn dudect_block(runner: &mut CtRunner, _: &mut BenchRng) {
@@ -159,6 +131,6 @@ fn dudect_block(runner: &mut CtRunner, _: &mut BenchRng) {
         })
         .collect();
     for (class, secret) in inputs {
-        runner.run_one(class, || leaky_chain(black_box(secret), trial.extra_rounds));
+        runner.run_one(class, || leaky_chain(black_box(secret), trial.leak));
     }
 }

@@ -16,9 +16,9 @@ pub struct Trial {
     pub seconds: f64,
 }
 
-pub fn run(tool: Tool, extra_rounds: u64) -> Result<Trial, Box<dyn Error>> {
+pub fn run(tool: Tool, leak: u64) -> Result<Trial, Box<dyn Error>> {
     let mut child = Command::new(std::env::current_exe()?)
-        .args(["trial", tool.name(), &extra_rounds.to_string()])
+        .args(["trial", tool.name(), &leak.to_string()])
         .stdout(Stdio::piped())
         .stderr(Stdio::null())
         .spawn()?;
@@ -41,9 +41,7 @@ fn read(output: impl BufRead) -> Result<Trial, Box<dyn Error>> {
     let (mut last, mut large_t) = (None, false);
     for line in output.lines() {
         let line = line?;
-        if let Some((t, _)) = line
-            .split_once("max t = ")
-            .and_then(|(_, rest)| rest.split_once(','))
+        if let Some((t, _)) = line.split_once("max t = ").and_then(|(_, rest)| rest.split_once(','))
         {
             large_t |= t.parse::<f64>()?.abs() > DUDECT_THRESHOLD;
         }
