@@ -6,6 +6,7 @@
 //! The command line, its JSON and the header are the stable interface; this library is what the
 //! binary is made of.
 
+pub mod cargo;
 pub mod cleanup;
 pub mod cli;
 pub mod findings;

@@ -1,5 +1,6 @@
 //! The command line: one module for each subcommand.
 
+mod cargo;
 pub mod output;
 mod read;
 mod run;
@@ -34,6 +35,8 @@ enum Command {
     Read(read::Read),
     /// Test on real hardware whether a harness's time depends on its secret
     Time(time::Time),
+    /// Build a Rust crate's example, binary or tests, and check them
+    Cargo(Box<cargo::Cargo>),
 }
 
 impl Command {
@@ -42,6 +45,7 @@ impl Command {
             Self::Run(command) => command.run(),
             Self::Read(command) => command.run(),
             Self::Time(command) => command.run(),
+            Self::Cargo(command) => command.run(),
         }
     }
 }

@@ -75,7 +75,8 @@ pub unsafe fn ask(request: &Request) -> u64 {
 pub fn require(holds: bool) {
     /// Unlike a panic, this cannot be caught, nor be what a test expects.
     extern "C" fn abort() -> ! {
-        panic!("vestigia-marks: a mark cannot reach its bytes or VESTIGIA_DRIVER");
+        // vestigia knows this complaint by the header's words.
+        panic!("vestigia.h: a mark cannot reach its bytes or VESTIGIA_DRIVER");
     }
     if !holds {
         abort();

@@ -1,0 +1,43 @@
+//! `vestigia cargo`: builds a crate's harnesses, and checks them.
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+
+use super::output::ReportOptions;
+use crate::cargo::{self, Build, Selection};
+use crate::launch::LaunchOptions;
+use crate::problem::{Result, tell};
+use crate::report::Report;
+use crate::secrets::SecretOptions;
+use crate::symbolise::Objects;
+
+/// The arguments of `vestigia cargo`.
+#[derive(clap::Args)]
+pub struct Cargo {
+    /// Arguments for the harness. For tests, the filters that cargo test takes
+    #[arg(value_name = "ARGS", last = true)]
+    arguments: Vec<OsString>,
+    #[command(flatten)]
+    selection: Selection,
+    #[command(flatten)]
+    options: LaunchOptions,
+    #[command(flatten)]
+    secrets: SecretOptions,
+    #[command(flatten)]
+    report: ReportOptions,
+}
+
+impl Cargo {
+    /// Builds, checks and reports.
+    pub fn run(self) -> Result<ExitCode> {
+        let reporter = self.report.load()?;
+        let build = Build { selection: self.selection, rustflags: Vec::new(), is_shown: true };
+        let subjects = cargo::subjects(&cargo::build(&build)?, &self.arguments, &self.options)?;
+        let objects = Objects::default();
+        let findings = cargo::check_all(&subjects, |subject| {
+            tell("checking", &subject.name);
+            crate::taint::run(&subject.harness, &self.secrets.resolve(2)?, &objects)
+        })?;
+        reporter.finish(Report::new(findings, &objects)?)
+    }
+}

@@ -1,0 +1,150 @@
+//! The crate and the header speak one protocol.
+
+use std::collections::BTreeMap;
+use std::io::{Read, Write};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use vestigia::cleanup::ProcessGroup;
+use vestigia::isa::Isa;
+use vestigia_trace::mark::Request;
+
+use crate::common::{Outcome, Scratch, project_root};
+use crate::{isolated, new_crate};
+
+const IN_C: &str = "int main(void) {
+  uint8_t a[3] = {1, 2, 3}; uint32_t b = 4; uint16_t c = 5; uint8_t d = 6;
+  while (vestigia_next()) {
+    vestigia_secret(a, 3); vestigia_draw(&b, 4); vestigia_derived(&c, 2); vestigia_public(&d, 1);
+  }
+  return a[2] + (b & 0xff) + c + d;
+}";
+const IN_RUST: &str = "use vestigia_marks::*;
+fn main() {
+    let (mut a, mut b, mut c, mut d) = ([1u8, 2, 3], 4u32, 5u16, 6u8);
+    while next() {
+        secret(&mut a); draw(&mut b); derived(&mut c); public(&mut d);
+    }
+    std::process::exit(a[2] as i32 + (b & 0xff) as i32 + c as i32 + d as i32);
+}";
+
+/// Sends a command and then `bytes`, and gives the `length` bytes and the word that come back.
+fn exchange(link: &mut UnixStream, words: [u64; 2], bytes: &[u8], length: usize) -> (Vec<u8>, u64) {
+    let mut command = [0; 16];
+    command[..2].copy_from_slice(&words);
+    link.write_all(&[bytemuck::cast_slice(&command), bytes].concat()).unwrap();
+    let (mut received, mut reply) = (vec![0; length], [0; 8]);
+    link.read_exact(&mut received).unwrap();
+    if words[0] != 1 {
+        link.read_exact(&mut reply).unwrap();
+    }
+    (received, u64::from_ne_bytes(reply))
+}
+
+/// Plays the driver with every command but the one for timing, and writes down what it is told.
+fn transcript(scratch: &Scratch, program: &str) -> Vec<String> {
+    let socket = scratch.path().join("socket");
+    let listener = UnixListener::bind(&socket).unwrap();
+    let mut command = Command::new(scratch.path().join(program));
+    let group =
+        ProcessGroup::spawn(command.env("VESTIGIA_DRIVER", socket).stdin(Stdio::null())).unwrap();
+    // A harness that never connects must fail the test, and not hang it.
+    let patience = nix::sys::time::TimeVal::new(60, 0);
+    nix::sys::socket::setsockopt(&listener, nix::sys::socket::sockopt::ReceiveTimeout, &patience)
+        .unwrap();
+    let accept = || {
+        let mut link = listener.accept().unwrap().0;
+        link.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
+        let request: Request =
+            bytemuck::pod_read_unaligned(&exchange(&mut link, [2, 0], &[], 32).0);
+        (link, request)
+    };
+    let mut lines = Vec::new();
+    for answer in [1, 1, 1, 1, 1, 2] {
+        let (mut link, Request { protocol, mark, length, .. }) = accept();
+        let (bytes, _) = exchange(&mut link, [3, 0], &[], length as usize);
+        lines.push(format!("{protocol} {mark} {bytes:?}"));
+        exchange(&mut link, [4, 0], &bytes.iter().map(|byte| byte * 2).collect::<Vec<_>>(), 0);
+        if answer == 2 {
+            let replies = [5, 6, 7].map(|kind| exchange(&mut link, [kind, 0x1001], &[], 0).1 != 0);
+            let (_, child) = exchange(&mut link, [8, 0], &[], 0);
+            exchange(&mut accept().0, [1, 2], &[], 0);
+            lines.push(format!(
+                "{replies:?}, child {}",
+                exchange(&mut link, [9, child], &[], 0).1 >> 8
+            ));
+        }
+        exchange(&mut link, [1, answer], &[], 0);
+    }
+    lines.push(format!("exit {:?}", group.wait(Duration::from_secs(60)).unwrap().code()));
+    lines
+}
+
+#[test]
+fn both_obey_a_driver_alike_and_do_nothing_without_one() {
+    let in_c = Scratch::new();
+    in_c.build_text(IN_C, &[]);
+    let in_rust = new_crate("", &[("src/main.rs", IN_RUST)]);
+    isolated(&in_rust, Command::new(env!("CARGO")).args(["build", "--release"])).exits(0);
+    let expected = [
+        "1 5 []",
+        "1 1 [1, 2, 3]",
+        "1 3 [4, 0, 0, 0]",
+        "1 4 [5, 0]",
+        "1 2 [6]",
+        "1 5 []",
+        "[false, false, true], child 36",
+        "exit Some(36)",
+    ];
+    for (scratch, program) in [(in_c, "h"), (in_rust, "target/release/subject")] {
+        assert_eq!(transcript(&scratch, program), expected, "{program}");
+        Outcome::of(&mut Command::new(scratch.path().join(program))).exits(18);
+    }
+}
+
+/// The `const NAME: type = number;` lines of Rust source.
+fn constants(source: &str) -> impl Iterator<Item = (&str, u64)> {
+    source.lines().filter_map(|line| {
+        let (name, rest) = line.split_once("const ")?.1.split_once(':')?;
+        Some((name, number(rest.split_once("= ")?.1.trim_end_matches(';'))?))
+    })
+}
+
+fn number(text: &str) -> Option<u64> {
+    match text.strip_prefix("0x") {
+        Some(hex) => u64::from_str_radix(&hex.replace('_', ""), 16).ok(),
+        None => text.parse().ok(),
+    }
+}
+
+#[test]
+fn both_have_the_same_numbers_on_every_isa() {
+    let read = |name| {
+        std::fs::read_to_string(project_root().join("harness-rs/src/linux").join(name)).unwrap()
+    };
+    let (calls, protocol) = (read("isa.rs"), read("mod.rs") + &read("driver.rs"));
+    for isa in Isa::ALL {
+        let mut preprocess = Command::new(format!("{}-gcc", isa.triple()));
+        let defined = Outcome::of(
+            preprocess.args(["-dM", "-E"]).arg(project_root().join("include/vestigia.h")),
+        );
+        let defined = defined.exits(0).stdout;
+        let in_c = defined.lines().filter_map(|line| {
+            let (name, value) = line.strip_prefix("#define VESTIGIA_")?.split_once("_ ")?;
+            Some((name, number(value)?))
+        });
+        let module =
+            calls.split("#[cfg(").find(|part| part.contains(&format!("\"{isa}\""))).unwrap();
+        let mut in_rust: BTreeMap<String, u64> =
+            constants(module).map(|(name, value)| (format!("SYS_{name}"), value)).collect();
+        in_rust.extend(constants(&protocol).map(|(name, value)| (name.to_owned(), value)));
+        // The transcript covers these, which are an enum or implicit in Rust.
+        let elsewhere = ["SECRET", "PUBLIC", "DRAW", "DERIVED", "NEXT", "NO"];
+        let in_c: Vec<_> = in_c.filter(|(name, _)| !elsewhere.contains(name)).collect();
+        assert!(in_c.len() >= 27, "{in_c:?}");
+        for (name, value) in in_c {
+            assert_eq!(in_rust.get(name), Some(&value), "{name} on {isa}");
+        }
+    }
+}
