@@ -14,6 +14,7 @@ pub const UNCHECKED_NAMES: &[&str] = &[
     "division",
     "hidden-accesses",
     "invalid-memory",
+    "lost-taint",
     "marks",
     "nondeterminism",
     "prefetch",

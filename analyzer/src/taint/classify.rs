@@ -13,6 +13,9 @@ pub enum Meaning {
     Unclassed,
     /// One was used in a way that only memcheck's model of the instruction makes a leak.
     Harmless,
+    /// One chose the bit that an instruction changed. That is no leak, but memcheck taints only the
+    /// byte that holds the bit, and another value would have changed another byte.
+    LosesTaint,
     /// Nothing: the error is another kind of bug.
     Unrelated,
 }
@@ -44,17 +47,17 @@ pub fn by_instruction(error: &Error, instruction: Option<&Instruction>) -> Meani
             Instruction { effect: Some(Effect::Division), text, .. } if !text.contains('[') => {
                 Meaning::Decides(Class::Division)
             }
-            _ if tests_bit_of_register(&instruction.text) => Meaning::Harmless,
-            _ => Meaning::Decides(Class::Address),
+            // valgrind spills the register and indexes the copy, which the processor does not.
+            Instruction { text, .. } => {
+                match text.split(' ').next().filter(|_| !text.contains('[')) {
+                    Some("bt") => Meaning::Harmless,
+                    Some("bts" | "btr" | "btc") => Meaning::LosesTaint,
+                    _ => Meaning::Decides(Class::Address),
+                }
+            }
         },
         (meaning, _) => meaning,
     }
-}
-
-/// valgrind spills the register and indexes the copy, which the processor does not.
-fn tests_bit_of_register(text: &str) -> bool {
-    let mnemonic = text.split(' ').next().unwrap_or_default();
-    matches!(mnemonic, "bt" | "bts" | "btr" | "btc") && !text.contains('[')
 }
 
 /// The address of the instruction that `error` is about, given the `ip` of its first frame. For

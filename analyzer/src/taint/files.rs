@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 use super::classify::{self, Meaning};
 use super::judge::{self, Judge, MAX_STACKS};
 use super::named::{self, Place, XmlNames};
+use super::note_uncounted_marks;
 use super::tally::{Observed, Occurrences};
 use super::xml::{self, Error, Item, Origin, Summary};
-use super::{UNCOUNTED, uncounted_gap};
 use crate::findings::{Findings, Location};
 use crate::problem::{Context, Problem, Result};
 use crate::report::Report;
@@ -225,12 +225,8 @@ impl Reading {
         judge.add(&errors, None, true);
         drop(errors);
         judge.conclude(&mut findings);
-        findings
-            .unchecked
-            .extend([("division", judge::division_gap()), ("marks", uncounted_gap())]);
-        if findings.sites.is_empty() && findings.doubts.is_empty() {
-            findings.warnings.push(UNCOUNTED.to_owned());
-        }
+        findings.unchecked.insert("division", judge::division_gap());
+        note_uncounted_marks(&mut findings);
         findings
             .provenance
             .versions

@@ -24,6 +24,12 @@ pub fn needs_control(errors: &[Observed]) -> bool {
     })
 }
 
+/// Whether two runs used undefined values in the region equally often, at every instruction.
+pub fn agree(one: &[Observed], other: &[Observed]) -> bool {
+    let totals = |errors| by_site(errors).into_iter().map(|(key, errors)| (key, inside(&errors)));
+    totals(one).eq(totals(other))
+}
+
 #[derive(Default)]
 struct Site {
     count: u64,
@@ -38,6 +44,8 @@ pub struct Judge {
     uninitialised: BTreeSet<Location>,
     unclassed: BTreeMap<String, BTreeSet<Location>>,
     invalid: BTreeSet<Location>,
+    loses_taint: BTreeSet<Location>,
+    has_later_leak: bool,
 }
 
 impl Judge {
@@ -69,10 +77,17 @@ impl Judge {
         for error in errors.iter().filter(|error| error.count.inside > 0 && has_secrets) {
             if error.meaning == Meaning::Unclassed {
                 self.unclassed.entry(error.what.clone()).or_default().insert(error.at.clone());
+            } else if error.meaning == Meaning::LosesTaint {
+                self.loses_taint.insert(error.at.clone());
             } else if matches!(error.kind.as_str(), "InvalidRead" | "InvalidWrite") {
                 self.invalid.insert(error.at.clone());
             }
         }
+        self.has_later_leak |= errors.iter().any(|error| {
+            let is_leak =
+                matches!(error.meaning, Meaning::Decides(_)) && error.origin == Origin::Request;
+            is_leak && error.count.after > 0 && error.count.inside == 0
+        });
         self.add_other_errors(control.unwrap_or(errors), control.is_some());
     }
 
@@ -80,7 +95,7 @@ impl Judge {
         let mut counts = BTreeMap::<_, u64>::new();
         for error in errors {
             let may_be_secret = match error.meaning {
-                Meaning::Harmless => continue,
+                Meaning::Harmless | Meaning::LosesTaint => continue,
                 Meaning::Unrelated => false,
                 Meaning::Unclassed => error.origin == Origin::Request,
                 Meaning::Decides(class) => {
@@ -119,6 +134,17 @@ impl Judge {
                 at,
                 blind_spot: Some("uninitialised"),
             });
+        }
+        if !self.loses_taint.is_empty() {
+            let problem = Problem::new(
+                "a secret chose the bit that a bts, btr or btc changed, and memcheck loses track of the result",
+                "use vestigia check, whose traces follow it",
+            );
+            let at = self.loses_taint.into_iter().collect();
+            findings.doubts.push(Doubt { problem, at, blind_spot: Some("lost-taint") });
+        }
+        if self.has_later_leak {
+            findings.warnings.push("code after the vestigia_next loop depends on a secret, but is outside the audited region".to_owned());
         }
         for (what, at) in self.unclassed {
             findings.doubts.push(Doubt { at: at.into_iter().collect(), ..unclassed(&what).into() });

@@ -45,7 +45,9 @@ pub struct Marks<'a> {
     pub consumed: u64,
     /// How many bytes were marked as secret.
     pub marked: u64,
-    /// Whether the harness made a mark that could not be honoured, so that it was stopped.
+    /// Whether a process had shared memory when it entered the region.
+    pub shares_memory: bool,
+    /// Why the harness was stopped at a mark that could not be honoured.
     pub refusal: Option<Problem>,
     /// The first reason to think that the run checked less than the harness asked.
     pub doubt: Option<Problem>,
@@ -62,6 +64,7 @@ impl<'a> Marks<'a> {
             early: None,
             consumed: 0,
             marked: 0,
+            shares_memory: false,
             refusal: None,
             doubt: None,
         }
@@ -92,8 +95,13 @@ impl<'a> Marks<'a> {
             let answer = self.next(&mut link, folder)?;
             return link.answer(answer as u64);
         }
-        if mark.replaces() && !self.replace(&mut link)? {
-            return Ok(());
+        if mark != Mark::Public {
+            // Even bytes that stay as they are are read, which proves that they exist.
+            let mut bytes = vec![0; length as usize];
+            link.read_bytes(&mut bytes)?;
+            if mark.replaces() && !self.replace(&mut link, &mut bytes)? {
+                return Ok(());
+            }
         }
         if mark.is_secret() && !self.process(link.pid).is_inside {
             self.open(&mut link, folder)?;
@@ -125,20 +133,19 @@ impl<'a> Marks<'a> {
     }
 
     /// False if the secret has run out.
-    fn replace(&mut self, link: &mut Link) -> io::Result<bool> {
+    fn replace(&mut self, link: &mut Link, bytes: &mut [u8]) -> io::Result<bool> {
         let position = self.consumed;
         self.consumed += link.request.length;
         if self.secret == Secret::Fixed {
             return Ok(true);
         }
-        let mut bytes = vec![0; link.request.length as usize];
-        link.read_bytes(&mut bytes)?;
+
         let given = self.plan.secrets.bytes_of(self.secret);
-        if self.secret.replace(&mut bytes, position, given).is_err() {
+        if self.secret.replace(bytes, position, given).is_err() {
             self.refusal = Some(self.plan.secrets.too_short(self.secret, self.consumed));
             return Ok(false);
         }
-        link.write_bytes(&bytes).map(|()| true)
+        link.write_bytes(bytes).map(|()| true)
     }
 
     /// A process makes one pass, as it does on its own.
@@ -163,6 +170,7 @@ impl<'a> Marks<'a> {
         if self.early.is_none() {
             self.early = Some(folder.pids()?);
         }
+        self.shares_memory |= processes::shares_memory(link.pid) != Some(false);
         // memcheck takes a static program's heap for undefined, though the kernel zeroes it and
         // the C library relies on that. Nothing is tainted yet, so clearing it hides nothing.
         if self.process(link.pid).boundaries.is_empty()

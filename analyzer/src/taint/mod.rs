@@ -42,9 +42,6 @@ use valgrind::Valgrind;
 /// How many random secrets to try by default. Taint needs few: they only open other paths.
 pub const DEFAULT_RUNS: u64 = 2;
 
-/// The warning beside a verdict for which marks could not be counted.
-const UNCOUNTED: &str = "marks could not be counted, so a clean result does not show that the secrets were marked: check that the harness marks them all";
-
 /// Fails, with the cure, if memcheck cannot run `harness` on this machine.
 pub fn available(harness: &Harness) -> Result<()> {
     Valgrind::find(harness.isa, &harness.options).map(drop)
@@ -75,9 +72,13 @@ pub fn run(harness: &Harness, secrets: &Secrets, objects: &Objects) -> Result<Fi
     merge(&plan, &trials)
 }
 
-fn uncounted_gap() -> Gap {
+/// Says, of findings that are otherwise complete, that the marks could not be counted.
+fn note_uncounted_marks(findings: &mut Findings) {
     let detail = "Marks could not be counted. With those of vestigia.h, vestigia run counts them.";
-    Gap { detail: detail.to_owned(), at: Vec::new() }
+    findings.unchecked.insert("marks", Gap { detail: detail.to_owned(), at: Vec::new() });
+    if findings.sites.is_empty() {
+        findings.warnings.push("marks could not be counted, so finding no leak does not show that every secret was marked".to_owned());
+    }
 }
 
 fn merge(plan: &Plan<'_>, trials: &[Trial]) -> Result<Findings> {
@@ -93,11 +94,13 @@ fn merge(plan: &Plan<'_>, trials: &[Trial]) -> Result<Findings> {
     match trials.iter().find_map(Trial::failed_run) {
         Some(run) => findings.doubts.extend(run.failure.clone()),
         None if marked == Some(0) => findings.doubts.push(no_marks().into()),
-        None => findings.warnings.extend(marked.is_none().then(|| UNCOUNTED.to_owned())),
+        None => {}
     }
     judge.conclude(&mut findings);
     findings.unchecked.insert("division", judge::division_gap());
-    findings.unchecked.extend(marked.is_none().then(|| ("marks", uncounted_gap())));
+    if marked.is_none() {
+        note_uncounted_marks(&mut findings);
+    }
 
     let provenance = &mut findings.provenance;
     let program = plan.objects.open(&plan.harness.program)?.identity();

@@ -35,15 +35,21 @@ pub fn can_fork(pid: u64, own_threads: usize, folder: &Path) -> bool {
     let process = Path::new("/proc").join(pid.to_string());
     let inspect = || {
         let threads = fs::read_dir(process.join("task")).ok()?.count();
-        let maps = fs::read(process.join("maps")).ok()?;
-        let shares_memory = String::from_utf8_lossy(&maps).lines().any(|line| {
-            line.split(' ')
-                .nth(1)
-                .is_some_and(|access| access.contains('w') && access.ends_with('s'))
-        });
-        Some(threads <= own_threads && !shares_memory && holds_no_files(&process, folder)?)
+        Some(threads <= own_threads && !shares_memory(pid)? && holds_no_files(&process, folder)?)
     };
     inspect().unwrap_or(false)
+}
+
+/// Whether `pid` can write to memory that another process may see.
+pub fn shares_memory(pid: u64) -> Option<bool> {
+    let maps = fs::read(format!("/proc/{pid}/maps")).ok()?;
+    let is_shared = |access: &str| access.contains('w') && access.ends_with('s');
+    Some(
+        String::from_utf8_lossy(&maps)
+            .lines()
+            .filter_map(|line| line.split(' ').nth(1))
+            .any(is_shared),
+    )
 }
 
 fn holds_no_files(process: &Path, folder: &Path) -> Option<bool> {

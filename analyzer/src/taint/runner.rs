@@ -240,6 +240,12 @@ impl<'a> Aftermath<'a> {
                 "remove the vestigia_next loop, or name another valgrind with --valgrind",
             ));
         }
+        if self.marks.shares_memory && self.processes.len() > 1 + usize::from(parked.is_some()) {
+            return of_child(
+                "may share memory with it, through which memcheck cannot follow a secret",
+                "do the work in one process",
+            );
+        }
         self.marks.doubt.clone()
     }
 

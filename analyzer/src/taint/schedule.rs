@@ -6,7 +6,7 @@ use std::sync::{Mutex, PoisonError};
 use indicatif::ProgressBar;
 use vestigia_trace::secret::Secret;
 
-use super::judge::needs_control;
+use super::judge::{agree, needs_control};
 use super::plan::Plan;
 use super::runner::{Run, Runner};
 use crate::problem::Result;
@@ -20,11 +20,26 @@ pub struct Trial {
     pub secret: Secret,
     /// With the marks on.
     pub run: Run,
-    /// With them off, if that was needed.
+    /// With them off, if that was needed and can be relied on.
     pub control: Option<Run>,
 }
 
 impl Trial {
+    fn make(secret: Secret, mut run_with_taint: impl FnMut(bool) -> Result<Run>) -> Result<Self> {
+        let run = run_with_taint(true)?;
+        let has_marks = run.marked.is_some_and(|bytes| bytes > 0);
+        if !has_marks || run.failure.is_some() || !needs_control(&run.errors) {
+            return Ok(Self { secret, run, control: None });
+        }
+        let control = run_with_taint(false)?;
+        // Fewer errors, but not none, show a secret's hand only if they are as many every time.
+        let has_fewer = !agree(&control.errors, &run.errors) && !agree(&control.errors, &[]);
+        let is_steady = !has_fewer
+            || control.failure.is_some()
+            || agree(&control.errors, &run_with_taint(false)?.errors);
+        Ok(Self { secret, run, control: is_steady.then_some(control) })
+    }
+
     /// The first of its runs that failed.
     pub fn failed_run(&self) -> Option<&Run> {
         std::iter::once(&self.run).chain(&self.control).find(|run| run.failure.is_some())
@@ -80,12 +95,7 @@ impl Queue<'_> {
         let Some(&secret) = self.secrets.get(index).filter(|_| !is_unwanted()) else {
             return false;
         };
-        let trial = runner.run(secret, true, &is_unwanted).and_then(|run| {
-            let has_marks = run.marked.is_some_and(|bytes| bytes > 0);
-            let is_wanted = has_marks && run.failure.is_none() && needs_control(&run.errors);
-            let control = is_wanted.then(|| runner.run(secret, false, &is_unwanted)).transpose()?;
-            Ok(Trial { secret, run, control })
-        });
+        let trial = Trial::make(secret, |taints| runner.run(secret, taints, &is_unwanted));
         if !trial.as_ref().is_ok_and(|trial| trial.failed_run().is_none()) {
             self.first_failure.fetch_min(index, Relaxed);
         }

@@ -15,9 +15,14 @@ use object::read::elf::{ElfFile64, FileHeader, SectionHeader};
 use crate::cleanup::Temporary;
 use crate::problem::{Context, Result};
 
+/// Beside the copy's tree are two folders for the loader, whose lists of paths cannot hold the
+/// spaces that the original's may: a link to the copy's folder, and one with the copy alone.
+const BESIDE: &str = "beside";
+const ALONE: &str = "alone";
+
 struct StandIn {
     copy: PathBuf,
-    _folder: Temporary,
+    folder: Temporary,
 }
 
 /// The copies made so far, by the canonical path of the original.
@@ -36,7 +41,7 @@ impl StandIns {
             let folder = Temporary::folder()?;
             let copy = make_copy(original, folder.path())
                 .context(|| format!("cannot copy {} for valgrind", original.display()))?;
-            all.insert(original.to_owned(), StandIn { copy, _folder: folder });
+            all.insert(original.to_owned(), StandIn { copy, folder });
         }
         Ok(())
     }
@@ -48,11 +53,17 @@ impl StandIns {
         environment: &mut BTreeMap<String, OsString>,
     ) -> Option<PathBuf> {
         let all = self.lock();
-        // The loader takes a preloaded library for any later one with its soname.
-        for (_, library) in all.iter().filter(|(original, _)| *original != program) {
-            let preloaded = environment.entry("LD_PRELOAD".to_owned()).or_default();
-            preloaded.push(if preloaded.is_empty() { "" } else { ":" });
-            preloaded.push(&library.copy);
+        for (_, StandIn { copy, folder }) in all.iter().filter(|(path, _)| *path != program) {
+            // The loader takes a preloaded library for any later one with its soname. One that
+            // has no soname must be found again by the search.
+            let preload = folder.path().join(BESIDE).join(copy.file_name().unwrap_or_default());
+            for (name, path) in
+                [("LD_PRELOAD", preload), ("LD_LIBRARY_PATH", folder.path().join(ALONE))]
+            {
+                let paths = [path.into_os_string()].into_iter().chain(environment.remove(name));
+                let list = paths.collect::<Vec<_>>().join(":".as_ref());
+                environment.insert(name.to_owned(), list);
+            }
         }
         all.get(program).map(|stand_in| stand_in.copy.clone())
     }
@@ -69,7 +80,7 @@ impl StandIns {
 /// Puts the copy at the original's path below `root`, among links to all that lies beside the
 /// original and its folders, so that paths relative to `$ORIGIN` lead where they did.
 fn make_copy(original: &Path, root: &Path) -> io::Result<PathBuf> {
-    let (mut real, mut mirror) = (PathBuf::from("/"), root.canonicalize()?);
+    let (mut real, mut mirror) = (PathBuf::from("/"), root.canonicalize()?.join("tree"));
     for name in original.iter().skip(1) {
         fs::create_dir_all(&mirror)?;
         for entry in fs::read_dir(&real).into_iter().flatten().flatten() {
@@ -88,6 +99,9 @@ fn make_copy(original: &Path, root: &Path) -> io::Result<PathBuf> {
     }
     fs::write(&mirror, bytes)?;
     fs::set_permissions(&mirror, fs::Permissions::from_mode(0o700))?;
+    symlink(mirror.parent().unwrap_or(root), root.join(BESIDE))?;
+    fs::create_dir(root.join(ALONE))?;
+    symlink(&mirror, root.join(ALONE).join(original.file_name().unwrap_or_default()))?;
     Ok(mirror)
 }
 
