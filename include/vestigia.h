@@ -153,7 +153,20 @@ VESTIGIA_INLINE_ long vestigia_syscall_(long number, long a, long b, long c, lon
 /* Without the plugin, a mark looks for a driver: a vestigia that listens on the Unix socket
  * named by VESTIGIA_DRIVER. Each mark connects afresh, so threads, forks and closed descriptors
  * do no harm. It then obeys commands, and replies to each with one word, until told the answer. */
-#if defined(VESTIGIA_SYS_SOCKET_) && __STDC_HOSTED__
+#ifdef VESTIGIA_SYS_SOCKET_
+
+#if __STDC_HOSTED__
+#define vestigia_getenv_ getenv
+#define vestigia_copy_ __builtin_memcpy
+#else
+/* A file built with -ffreestanding may be linked with a C library, and its marks must then count. */
+extern char *vestigia_libc_getenv_(const char *) __asm__("getenv") __attribute__((weak));
+#define vestigia_getenv_(name) (vestigia_libc_getenv_ ? vestigia_libc_getenv_(name) : NULL)
+VESTIGIA_INLINE_ void vestigia_copy_(void *to, const char *from, size_t length) {
+  while (length--)
+    ((volatile char *)to)[length] = from[length];
+}
+#endif
 
 #define VESTIGIA_ANSWER_ 1       /* End the mark with words[0]. No reply. */
 #define VESTIGIA_SEND_REQUEST_ 2 /* Send the request. */
@@ -202,7 +215,7 @@ VESTIGIA_OUTLINE_ int vestigia_timed_mark_(uint32_t mark, uintptr_t bytes, size_
   }
   if ((mark == VESTIGIA_SECRET_ || mark == VESTIGIA_DRAW_) && length > 0) {
     if (pass->from + length <= pass->to)
-      __builtin_memcpy((void *)bytes, (char *)vestigia_block_ + pass->from, length);
+      vestigia_copy_((void *)bytes, (char *)vestigia_block_ + pass->from, length);
     pass->from += length;
   }
   if ((mark == VESTIGIA_SECRET_ || mark == VESTIGIA_DERIVED_) && pass->marks++ == 0) {
@@ -333,7 +346,7 @@ VESTIGIA_OUTLINE_ uint64_t vestigia_ask_driver_(const struct vestigia_request_ *
   uint64_t all_signals = ~(uint64_t)0, blocked = 0, answer;
   const char *path = __atomic_load_n(&vestigia_driver_, __ATOMIC_RELAXED);
   if (!path)
-    path = getenv("VESTIGIA_DRIVER");
+    path = vestigia_getenv_("VESTIGIA_DRIVER");
   if (!path || !*path)
     return VESTIGIA_UNANSWERED_;
   __atomic_store_n(&vestigia_driver_, path, __ATOMIC_RELAXED);

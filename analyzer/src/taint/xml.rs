@@ -212,7 +212,12 @@ struct State {
 
 impl State {
     fn start(&mut self, name: &str) -> Result<(), Refusal> {
-        self.has_root |= name == "valgrindoutput";
+        if name == "valgrindoutput" {
+            if self.is_open {
+                self.damage("a run begins before another has ended");
+            }
+            (self.has_root, self.has_finished) = (true, false);
+        }
         if !self.has_root {
             return Err(Refusal::Foreign);
         }
