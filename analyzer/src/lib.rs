@@ -7,15 +7,21 @@
 //! binary is made of.
 
 pub mod cargo;
+pub mod check;
 pub mod cleanup;
 pub mod cli;
+pub mod compare;
+pub mod diff;
+pub mod explain;
 pub mod findings;
 pub mod isa;
 pub mod launch;
 pub mod problem;
+pub mod record;
 pub mod render;
 pub mod report;
 pub mod secrets;
 pub mod symbolise;
 pub mod taint;
 pub mod timing;
+pub mod traces;

@@ -68,6 +68,17 @@ impl SecretOptions {
 }
 
 impl Secrets {
+    /// Just these, none of which may be a given one.
+    pub fn of(listed: Vec<Secret>) -> Self {
+        Self { listed, ..Self::default() }
+    }
+
+    /// The same with no more than `random` secrets after the first `named`.
+    pub fn with_few_random(&self, named: usize, random: u64) -> Self {
+        let listed = self.listed.iter().copied().take(named + random as usize).collect();
+        Self { listed, with_designed: self.with_designed, given: self.given.clone() }
+    }
+
     fn give(&mut self, bytes: Vec<u8>) -> Result<()> {
         if bytes.is_empty() || bytes.len() > MAX_GIVEN_BYTES {
             return Err(Problem::new(

@@ -16,10 +16,7 @@ fn early_exit(left: &Secret, right: &Secret) -> bool {
 }
 
 fn full_scan(left: &Secret, right: &Secret) -> bool {
-    left.iter()
-        .zip(right)
-        .fold(0, |unequal, (l, r)| black_box(unequal | (l ^ r)))
-        == 0
+    left.iter().zip(right).fold(0, |unequal, (l, r)| black_box(unequal | (l ^ r))) == 0
 }
 
 fn draw(rng: &mut Rng) -> Secret {
@@ -34,12 +31,8 @@ fn test_both(meter: &mut impl Meter) -> Result<(), Box<dyn Error>> {
         // The guess is the generator's first draw, and so is the pinned secret.
         let mut rng = Rng::new(1);
         let guess = draw(&mut rng.clone());
-        let mut hypothesis = fix_vs_random(
-            |secret| equal(secret, &guess),
-            || draw(&mut rng),
-            |s| *s,
-            |s| s,
-        );
+        let mut hypothesis =
+            fix_vs_random(|secret| equal(secret, &guess), || draw(&mut rng), |s| *s, |s| s);
 
         let start = Instant::now();
         let (report, controls) = run_attributed(meter, &Config::default(), &mut hypothesis)?;

@@ -38,10 +38,7 @@ impl Noise {
     fn of_some(mut readings: Vec<u64>) -> Self {
         readings.sort_unstable();
         let quartile = |which: usize| readings[which * readings.len() / 4];
-        Self {
-            median: quartile(2),
-            iqr: quartile(3) - quartile(1),
-        }
+        Self { median: quartile(2), iqr: quartile(3) - quartile(1) }
     }
 
     fn sample<E>(count: usize, mut read: impl FnMut() -> Result<u64, E>) -> Result<Self, E> {
@@ -52,11 +49,7 @@ impl Noise {
 
 impl fmt::Display for Noise {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "median {}, interquartile range {}",
-            self.median, self.iqr
-        )
+        write!(f, "median {}, interquartile range {}", self.median, self.iqr)
     }
 }
 

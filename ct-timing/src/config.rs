@@ -30,14 +30,7 @@ pub struct Config {
 
 impl Default for Config {
     fn default() -> Self {
-        Self {
-            alpha: 1e-6,
-            budget: 100_000,
-            batch: 1,
-            warmup: 200,
-            order_seed: None,
-            margin: None,
-        }
+        Self { alpha: 1e-6, budget: 100_000, batch: 1, warmup: 200, order_seed: None, margin: None }
     }
 }
 

@@ -176,8 +176,6 @@ pub fn run_attributed(
     hypothesis: &mut impl Hypothesis,
 ) -> Result<(Report, Option<Attribution>), Error> {
     let report = run(meter, config, hypothesis)?;
-    let attribution = report
-        .rejected()
-        .then(|| attribute(meter, config, hypothesis));
+    let attribution = report.rejected().then(|| attribute(meter, config, hypothesis));
     Ok((report, attribution.transpose()?))
 }

@@ -39,10 +39,7 @@ pub enum Error {
 
 impl Error {
     pub(crate) fn invalid(field: &'static str, reason: impl Into<String>) -> Self {
-        Self::InvalidConfig {
-            field,
-            reason: reason.into(),
-        }
+        Self::InvalidConfig { field, reason: reason.into() }
     }
 }
 

@@ -58,12 +58,7 @@ where
     A: FnMut() -> I,
     B: FnMut() -> I,
 {
-    FnHypothesis {
-        target,
-        sample_a,
-        sample_b,
-        prepare: || {},
-    }
+    FnHypothesis { target, sample_a, sample_b, prepare: || {} }
 }
 
 impl<T, A, B> FnHypothesis<T, A, B> {

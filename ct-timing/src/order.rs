@@ -73,9 +73,7 @@ impl Orders {
         } else {
             &mut self.main
         };
-        Order {
-            bit: generator.next_u64() & 1,
-        }
+        Order { bit: generator.next_u64() & 1 }
     }
 }
 

@@ -183,10 +183,9 @@ impl<R: Reading> PairTest<R> {
     /// [`Error::WarmupIncomplete`] during warmup, or the error with which warmup failed.
     pub fn report(&self) -> Result<R::PerChannel<Report>, Error> {
         match &self.state {
-            State::Warmup(pairs) => Err(Error::WarmupIncomplete {
-                done: pairs[0].len(),
-                needed: self.config.warmup,
-            }),
+            State::Warmup(pairs) => {
+                Err(Error::WarmupIncomplete { done: pairs[0].len(), needed: self.config.warmup })
+            }
             State::Main(channels) => Ok(R::per_channel(|index| {
                 channels[index].report(self.config.batch, self.order_seed)
             })),

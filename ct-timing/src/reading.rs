@@ -61,11 +61,7 @@ impl Reading for SplitReading {
     type PerChannel<T> = Split<T>;
 
     fn per_channel<T>(mut make: impl FnMut(usize) -> T) -> Split<T> {
-        Split {
-            cycles: make(0),
-            period: make(1),
-            wall: make(2),
-        }
+        Split { cycles: make(0), period: make(1), wall: make(2) }
     }
 }
 

@@ -152,11 +152,7 @@ impl fmt::Display for Report {
             (Verdict::Reject, Some(_)) => "reject: the classes differ by more than the margin",
         };
         writeln!(f, "{finding} ({} pairs)", self.pairs)?;
-        writeln!(
-            f,
-            "  p-value     {:.1e} (alpha {:e})",
-            self.p_value, self.alpha
-        )?;
+        writeln!(f, "  p-value     {:.1e} (alpha {:e})", self.p_value, self.alpha)?;
         writeln!(
             f,
             "  mean A - B  {} per batch of {} (median reading {})",
@@ -166,9 +162,7 @@ impl fmt::Display for Report {
             writeln!(f, "  margin      {margin:.3}")?;
         }
         write!(f, "  order seed  {}", self.order_seed)?;
-        diagnose(self)
-            .iter()
-            .try_for_each(|note| write!(f, "\n  note        {note}"))
+        diagnose(self).iter().try_for_each(|note| write!(f, "\n  note        {note}"))
     }
 }
 

@@ -25,24 +25,12 @@ impl<M: Meter> Meter for Watched<M> {
 
 /// Returns (readings, disturbed readings) of a run whose inputs live on the heap.
 fn watch<O>(meter: impl Meter, target: impl FnMut(&Vec<u8>) -> O) -> (u64, u64) {
-    let mut watched = Watched {
-        meter,
-        readings: 0,
-        disturbed: 0,
-    };
+    let mut watched = Watched { meter, readings: 0, disturbed: 0 };
     let mut rng = Rng::new(1);
     let mut hypothesis = fix_vs_random(target, || rng.bytes(64), Vec::clone, |secret| secret);
     // Too few pairs to reject, so the number of readings is known.
-    let config = Config {
-        budget: 20,
-        batch: 500,
-        ..Config::default()
-    };
-    assert!(
-        run(&mut watched, &config, &mut hypothesis)
-            .unwrap()
-            .passed()
-    );
+    let config = Config { budget: 20, batch: 500, ..Config::default() };
+    assert!(run(&mut watched, &config, &mut hypothesis).unwrap().passed());
     (watched.readings, watched.disturbed)
 }
 
@@ -63,11 +51,7 @@ fn the_watcher_sees_a_target_that_allocates() {
 
 #[test]
 fn the_main_phase_does_not_allocate_between_pairs_either() {
-    let mut test = PairTest::<u64>::new(&Config {
-        warmup: 1,
-        ..Config::default()
-    })
-    .unwrap();
+    let mut test = PairTest::<u64>::new(&Config { warmup: 1, ..Config::default() }).unwrap();
     test.push(7, 7).unwrap();
     let heap = allocation_counter::measure(|| {
         for _ in test.upcoming().take(100) {

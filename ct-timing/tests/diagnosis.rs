@@ -8,13 +8,7 @@ use ct_timing::{Class, ClipRates, CutPeak, Diagnostic, LeakShape, Peaks, diagnos
 fn shape_of(peaks: [f64; 6], margin: Option<f64>) -> LeakShape {
     let [sign, tight, wide, widest, spread, peak] = peaks;
     let mut report = run_script(&seeded(1), constant(1001, 1000));
-    report.peaks = Peaks {
-        sign,
-        tight,
-        wide,
-        widest,
-        spread,
-    };
+    report.peaks = Peaks { sign, tight, wide, widest, spread };
     report.cdf = vec![CutPeak { cut: 1000, peak }];
     report.margin = margin;
     leak_shape(&report)
@@ -23,14 +17,7 @@ fn shape_of(peaks: [f64; 6], margin: Option<f64>) -> LeakShape {
 #[test]
 fn a_peak_names_the_shape_only_with_a_clear_lead() {
     use LeakShape::*;
-    let shapes = [
-        Asymmetry,
-        BulkShift,
-        RareOutlier,
-        RareOutlier,
-        CdfShift,
-        CdfShift,
-    ];
+    let shapes = [Asymmetry, BulkShift, RareOutlier, RareOutlier, CdfShift, CdfShift];
     for (index, shape) in shapes.into_iter().enumerate() {
         let mut peaks = [10.0; 6];
         peaks[index] = 15.0;
@@ -42,19 +29,13 @@ fn a_peak_names_the_shape_only_with_a_clear_lead() {
 
 #[test]
 fn margin_mode_ranks_only_the_magnitudes() {
-    assert_eq!(
-        shape_of([99.0, 15.0, 4.0, 1.0, 99.0, 99.0], Some(1.0)),
-        LeakShape::BulkShift
-    );
+    assert_eq!(shape_of([99.0, 15.0, 4.0, 1.0, 99.0, 99.0], Some(1.0)), LeakShape::BulkShift);
 }
 
 #[test]
 fn unequal_variance_is_a_cdf_shift() {
     let report = run_script(&seeded(1), gaussian(1, Leak::Spread(1.5)));
-    assert_eq!(
-        diagnose(&report).last(),
-        Some(&Diagnostic::RejectionDriver(LeakShape::CdfShift))
-    );
+    assert_eq!(diagnose(&report).last(), Some(&Diagnostic::RejectionDriver(LeakShape::CdfShift)));
 }
 
 #[test]
@@ -65,15 +46,8 @@ fn clip_rates_come_first_and_count_each_bound() {
         Class::A => 1000 + extra.next().unwrap(),
         Class::B => 1000,
     });
-    let rates = ClipRates {
-        tight: 0.75,
-        wide: 0.5,
-        widest: 0.25,
-    };
-    assert_eq!(
-        diagnose(&report),
-        [Diagnostic::HighClipRate(rates), Diagnostic::LowPower(16.0)]
-    );
+    let rates = ClipRates { tight: 0.75, wide: 0.5, widest: 0.25 };
+    assert_eq!(diagnose(&report), [Diagnostic::HighClipRate(rates), Diagnostic::LowPower(16.0)]);
 }
 
 #[test]
@@ -91,8 +65,5 @@ reject: the classes differ (38 pairs)
   mean A - B  [-29.545, 31.545] per batch of 1 (median reading 1001)
   order seed  1
   note        no one kind of difference stands out";
-    assert_eq!(
-        run_script(&seeded(1), constant(1001, 1000)).to_string(),
-        expected
-    );
+    assert_eq!(run_script(&seeded(1), constant(1001, 1000)).to_string(), expected);
 }

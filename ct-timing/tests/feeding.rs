@@ -14,18 +14,8 @@ fn orders_are_the_low_bits_of_two_generators() {
         let orders = [[Class::A, Class::B], [Class::B, Class::A]];
         expected.extend((0..count).map(|_| orders[(rng.next_u64() & 1) as usize]));
     }
-    let test = PairTest::<u64>::new(&Config {
-        warmup: 30,
-        budget: 70,
-        ..seeded(9)
-    })
-    .unwrap();
-    assert_eq!(
-        test.upcoming()
-            .map(|order| order.classes())
-            .collect::<Vec<_>>(),
-        expected
-    );
+    let test = PairTest::<u64>::new(&Config { warmup: 30, budget: 70, ..seeded(9) }).unwrap();
+    assert_eq!(test.upcoming().map(|order| order.classes()).collect::<Vec<_>>(), expected);
 }
 
 #[test]
@@ -33,13 +23,7 @@ fn blocks_of_any_size_give_the_report_and_frames_of_a_run() {
     let script = || gaussian(3, Leak::Shift(0.5));
     let mut run_frames = Vec::new();
     let observer = |frame| run_frames.push(frame);
-    let report = run_with(
-        &mut Scripted(script()),
-        &seeded(3),
-        &mut classes(),
-        observer,
-    )
-    .unwrap();
+    let report = run_with(&mut Scripted(script()), &seeded(3), &mut classes(), observer).unwrap();
     assert!(report.rejected());
 
     for block in [1, 7, 200, 4096] {
@@ -67,28 +51,17 @@ fn frames_count_from_one_and_end_at_the_report() {
     let mut taken = 0;
     let mut meter = Scripted(|class| {
         taken += 1;
-        if taken <= 400 {
-            calm(class)
-        } else {
-            wild(class)
-        }
+        if taken <= 400 { calm(class) } else { wild(class) }
     });
     let report = run_with(&mut meter, &seeded(5), &mut classes(), |f| frames.push(f)).unwrap();
 
     assert!(frames.iter().map(|frame| frame.pair).eq(1..=report.pairs));
     let last = frames.last().unwrap();
-    assert_eq!(
-        (last.peak_log_e, last.effect),
-        (report.peak_log_e, report.effect)
-    );
+    assert_eq!((last.peak_log_e, last.effect), (report.peak_log_e, report.effect));
     let clipped: Vec<_> = frames.iter().filter(|frame| frame.clipped).collect();
     assert!(report.clipped.tight > 0);
     assert_eq!(clipped.len() as u64, report.clipped.tight);
-    assert!(
-        clipped
-            .iter()
-            .all(|frame| frame.difference.abs() > report.bound)
-    );
+    assert!(clipped.iter().all(|frame| frame.difference.abs() > report.bound));
 }
 
 #[test]
@@ -97,31 +70,18 @@ fn a_drawn_seed_is_fresh_and_replays_the_run() {
         let mut dice = Dice::new(1);
         move |_| (1000.0 * dice.uniform()) as u64
     };
-    let config = Config {
-        budget: 100,
-        ..Config::default()
-    };
+    let config = Config { budget: 100, ..Config::default() };
     let [first, second] = [(); 2].map(|()| run_script(&config, by_position()));
     assert_ne!(first.order_seed, second.order_seed);
-    let replay = Config {
-        order_seed: Some(first.order_seed),
-        ..config
-    };
+    let replay = Config { order_seed: Some(first.order_seed), ..config };
     assert_eq!(run_script(&replay, by_position()), first);
 }
 
 #[test]
 fn phases_follow_in_order_and_warmup_has_no_report() {
-    let mut test = PairTest::<u64>::new(&Config {
-        warmup: 2,
-        ..with_budget(1)
-    })
-    .unwrap();
+    let mut test = PairTest::<u64>::new(&Config { warmup: 2, ..with_budget(1) }).unwrap();
     assert_eq!(test.push(5, 5), Ok(Phase::Warmup));
-    assert_eq!(
-        test.report(),
-        Err(Error::WarmupIncomplete { done: 1, needed: 2 })
-    );
+    assert_eq!(test.report(), Err(Error::WarmupIncomplete { done: 1, needed: 2 }));
     assert_eq!(test.push(5, 5), Ok(Phase::Warmup));
     assert_eq!((test.remaining(), test.frame()), (1, None));
     assert_eq!(test.push(5, 5), Ok(Phase::Main));
@@ -131,11 +91,7 @@ fn phases_follow_in_order_and_warmup_has_no_report() {
 
 #[test]
 fn a_failed_warmup_stays_failed() {
-    let mut test = PairTest::<u64>::new(&Config {
-        warmup: 1,
-        ..seeded(1)
-    })
-    .unwrap();
+    let mut test = PairTest::<u64>::new(&Config { warmup: 1, ..seeded(1) }).unwrap();
     assert_eq!(test.push(0, 0), Err(Error::WarmupZeroDuration));
     assert_eq!(test.upcoming().count(), 0);
     assert_eq!(test.push(5, 5), Err(Error::WarmupZeroDuration));
@@ -144,11 +100,7 @@ fn a_failed_warmup_stays_failed() {
 
 #[test]
 fn cut_points_and_bound_are_quantiles_of_warmup() {
-    let mut test = PairTest::<u64>::new(&Config {
-        warmup: 500,
-        ..seeded(1)
-    })
-    .unwrap();
+    let mut test = PairTest::<u64>::new(&Config { warmup: 500, ..seeded(1) }).unwrap();
     for low in 0..500 {
         test.push(low, 999 - low).unwrap();
     }

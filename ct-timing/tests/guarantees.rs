@@ -9,11 +9,7 @@ const ALPHA: f64 = 0.05;
 const RUNS: u64 = 500;
 
 fn loose(seed: u64) -> Config {
-    Config {
-        alpha: ALPHA,
-        budget: 2000,
-        ..seeded(seed)
-    }
+    Config { alpha: ALPHA, budget: 2000, ..seeded(seed) }
 }
 
 /// Returns the rate, having checked it against alpha plus three standard errors.
@@ -21,10 +17,7 @@ fn assert_rare(name: &str, mut errs: impl FnMut(u64) -> bool) -> f64 {
     let rate = (0..RUNS).filter(|&seed| errs(seed)).count() as f64 / RUNS as f64;
     println!("{name}: {rate}");
     let allowed = ALPHA + 3.0 * (ALPHA * (1.0 - ALPHA) / RUNS as f64).sqrt();
-    assert!(
-        rate <= allowed,
-        "{name}: a rate of {rate} exceeds {allowed}"
-    );
+    assert!(rate <= allowed, "{name}: a rate of {rate} exceeds {allowed}");
     rate
 }
 
@@ -39,10 +32,7 @@ fn assert_null_holds(name: &str, noise: impl Fn(&mut Dice, u64, f64) -> f64) {
         };
         run_script(&loose(seed), script).rejected()
     });
-    assert!(
-        rate > 0.0,
-        "{name}: a test that never rejects shows nothing"
-    );
+    assert!(rate > 0.0, "{name}: a test that never rejects shows nothing");
 }
 
 #[test]
@@ -52,16 +42,12 @@ fn gaussian_noise_rarely_alarms() {
 
 #[test]
 fn drift_rarely_alarms() {
-    assert_null_holds("drift", |dice, number, _| {
-        dice.normal() + number as f64 / 200.0
-    });
+    assert_null_holds("drift", |dice, number, _| dice.normal() + number as f64 / 200.0);
 }
 
 #[test]
 fn autocorrelation_rarely_alarms() {
-    assert_null_holds("autocorrelation", |dice, _, last| {
-        0.95 * last + dice.normal()
-    });
+    assert_null_holds("autocorrelation", |dice, _, last| 0.95 * last + dice.normal());
 }
 
 #[test]
@@ -86,10 +72,7 @@ fn the_interval_covers_the_mean_at_every_pair() {
     for shift in [0.0, 0.3] {
         assert_rare(&format!("interval misses a shift of {shift}"), |seed| {
             // The margin keeps the run going, and has no part in the interval.
-            let config = Config {
-                margin: Some(0.02),
-                ..loose(seed)
-            };
+            let config = Config { margin: Some(0.02), ..loose(seed) };
             let mut meter = Scripted(gaussian(seed, Leak::Shift(shift)));
             let mut missed = false;
             let report = run_with(&mut meter, &config, &mut classes(), |frame| {
@@ -127,19 +110,13 @@ fn the_interval_covers_the_clipped_mean_at_the_largest_variance() {
         });
         let report = report.unwrap();
         assert_eq!(report.bound, 1.0);
-        assert!(
-            report.rejected() || report.effect.half_width() < 2.0,
-            "{report}"
-        );
+        assert!(report.rejected() || report.effect.half_width() < 2.0, "{report}");
         missed
     });
 }
 
 fn rejects_with_margin_of_one_sigma(seed: u64, leak: Leak) -> bool {
-    let config = Config {
-        margin: Some(SIGMA / MEAN),
-        ..loose(seed)
-    };
+    let config = Config { margin: Some(SIGMA / MEAN), ..loose(seed) };
     run_script(&config, gaussian(seed, leak)).rejected()
 }
 
@@ -155,14 +132,8 @@ fn a_shift_at_the_margin_rarely_alarms() {
 fn the_margin_separates_small_shifts_from_large_in_both_directions() {
     for seed in 0..20 {
         for sign in [1.0, -1.0] {
-            assert!(!rejects_with_margin_of_one_sigma(
-                seed,
-                Leak::Shift(0.5 * sign)
-            ));
-            assert!(rejects_with_margin_of_one_sigma(
-                seed,
-                Leak::Shift(1.5 * sign)
-            ));
+            assert!(!rejects_with_margin_of_one_sigma(seed, Leak::Shift(0.5 * sign)));
+            assert!(rejects_with_margin_of_one_sigma(seed, Leak::Shift(1.5 * sign)));
         }
     }
 }

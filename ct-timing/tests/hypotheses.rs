@@ -35,11 +35,7 @@ fn a_pair_prepares_then_samples_and_measures_each_class() {
         note('m');
         1
     });
-    let config = Config {
-        warmup: 3,
-        batch: 2,
-        ..with_budget(5)
-    };
+    let config = Config { warmup: 3, batch: 2, ..with_budget(5) };
     assert_eq!(run(&mut meter, &config, &mut hypothesis).unwrap().pairs, 5);
 
     let orders = PairTest::<u64>::new(&config).unwrap().upcoming();
@@ -91,10 +87,7 @@ fn controls_keep_prepare_and_target_and_use_one_sampler() {
     let mut aa = to_aa(&mut hypothesis);
     aa.prepare();
     assert!(prepared.get());
-    assert_eq!(
-        [aa.sample_a(), aa.sample_b(), aa.target(&'x')],
-        ['a', 'a', 'X']
-    );
+    assert_eq!([aa.sample_a(), aa.sample_b(), aa.target(&'x')], ['a', 'a', 'X']);
     let mut bb = to_bb(&mut hypothesis);
     assert_eq!([bb.sample_a(), bb.sample_b()], ['b', 'b']);
 }
@@ -117,28 +110,17 @@ fn attribution_names_the_class_whose_readings_follow_the_order() {
         });
         let attribution = attribute(&mut meter, &config, &mut classes()).unwrap();
         assert_eq!(attribution.verdict, expected);
-        assert_eq!(
-            [attribution.aa.rejected(), attribution.bb.rejected()],
-            faulty
-        );
+        assert_eq!([attribution.aa.rejected(), attribution.bb.rejected()], faulty);
     }
 }
 
 #[test]
 fn controls_run_only_after_a_rejection() {
-    let attributed = |a| {
-        run_attributed(
-            &mut Scripted(constant(a, 1000)),
-            &with_budget(99),
-            &mut classes(),
-        )
-    };
+    let attributed =
+        |a| run_attributed(&mut Scripted(constant(a, 1000)), &with_budget(99), &mut classes());
     let (report, attribution) = attributed(1000).unwrap();
     assert!(report.passed() && attribution.is_none());
     let (report, attribution) = attributed(1001).unwrap();
     assert!(report.rejected());
-    assert_eq!(
-        attribution.unwrap().verdict,
-        AttributionVerdict::ControlsPass
-    );
+    assert_eq!(attribution.unwrap().verdict, AttributionVerdict::ControlsPass);
 }

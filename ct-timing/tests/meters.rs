@@ -24,11 +24,7 @@ fn early_exit() -> impl Hypothesis {
 }
 
 fn batched() -> Config {
-    Config {
-        batch: 8,
-        budget: 5000,
-        ..Config::default()
-    }
+    Config { batch: 8, budget: 5000, ..Config::default() }
 }
 
 fn assert_explained(error: MeterError) {
@@ -90,11 +86,7 @@ fn the_split_meter_opens_or_fails_as_cycles_do() {
 fn the_two_common_failures_give_their_own_advice() {
     let missing = MeterError::OpenFailed(2).to_string();
     assert!(missing.contains("no such hardware counter") && missing.contains("use task-clock"));
-    assert!(
-        MeterError::OpenFailed(13)
-            .to_string()
-            .contains("perf_event_paranoid")
-    );
+    assert!(MeterError::OpenFailed(13).to_string().contains("perf_event_paranoid"));
 }
 
 #[test]
@@ -110,10 +102,7 @@ fn a_meter_that_breaks_after_warmup_cannot_pass() {
             if self.0 > 0 { Ok(()) } else { Err(BROKEN) }
         }
     }
-    assert_eq!(
-        run(&mut Wears(1000), &seeded(1), &mut classes()),
-        Err(Error::Meter(BROKEN))
-    );
+    assert_eq!(run(&mut Wears(1000), &seeded(1), &mut classes()), Err(Error::Meter(BROKEN)));
 }
 
 #[test]
@@ -122,8 +111,5 @@ fn counter_names_parse_back_and_a_wrong_one_lists_them() {
         assert_eq!(counter.to_string().parse(), Ok(counter));
     }
     let message = "cycle".parse::<Counter>().unwrap_err().to_string();
-    assert!(
-        message.contains("`cycle`") && message.contains("ref-cycles"),
-        "{message}"
-    );
+    assert!(message.contains("`cycle`") && message.contains("ref-cycles"), "{message}");
 }

@@ -14,19 +14,13 @@ fn component_count(report: &Report) -> usize {
 fn generator_is_splitmix64() {
     let mut rng = Rng::new(0);
     let outputs = [(); 3].map(|()| rng.next_u64());
-    assert_eq!(
-        outputs,
-        [0xE220A8397B1DCDAF, 0x6E789E6AA1B965F4, 0x06C45D188009454F]
-    );
+    assert_eq!(outputs, [0xE220A8397B1DCDAF, 0x6E789E6AA1B965F4, 0x06C45D188009454F]);
 }
 
 #[test]
 fn bytes_are_little_endian_and_a_partial_output_is_discarded() {
     let mut rng = Rng::new(0);
-    assert_eq!(
-        rng.bytes(10),
-        [0xAF, 0xCD, 0x1D, 0x7B, 0x39, 0xA8, 0x20, 0xE2, 0xF4, 0x65]
-    );
+    assert_eq!(rng.bytes(10), [0xAF, 0xCD, 0x1D, 0x7B, 0x39, 0xA8, 0x20, 0xE2, 0xF4, 0x65]);
     assert_eq!(rng.next_u64(), 0x06C45D188009454F);
 }
 
@@ -61,10 +55,7 @@ fn swapping_the_classes_mirrors_the_effect() {
 
 #[test]
 fn twice_the_margin_is_rejected_at_pair_160() {
-    let config = Config {
-        margin: Some(0.005),
-        ..Config::default()
-    };
+    let config = Config { margin: Some(0.005), ..Config::default() };
     let report = run_script(&config, constant(1010, 1000));
     assert_eq!((report.verdict, report.pairs), (Verdict::Reject, 160));
     assert_eq!(report.bound, 20.0);
@@ -74,11 +65,7 @@ fn twice_the_margin_is_rejected_at_pair_160() {
 
 #[test]
 fn a_difference_within_the_margin_passes_and_is_still_estimated() {
-    let config = Config {
-        margin: Some(0.015),
-        budget: 2000,
-        ..Config::default()
-    };
+    let config = Config { margin: Some(0.015), budget: 2000, ..Config::default() };
     let report = run_script(&config, constant(1010, 1000));
     assert_eq!((report.verdict, report.pairs), (Verdict::Pass, 2000));
     assert_near(report.effect.low, 4.196, 5e-4);
@@ -97,9 +84,8 @@ fn median_pairs_to_reject_under_gaussian_noise() {
         (Leak::Outliers(0.01, 10.0), 5800.0),
     ];
     for (leak, expected) in cases {
-        let mut pairs: Vec<u64> = (0..RUNS)
-            .map(|seed| run_script(&seeded(seed), gaussian(seed, leak)).pairs)
-            .collect();
+        let mut pairs: Vec<u64> =
+            (0..RUNS).map(|seed| run_script(&seeded(seed), gaussian(seed, leak)).pairs).collect();
         pairs.sort_unstable();
         let median = pairs[pairs.len() / 2];
         println!("{leak:?}: median {median} pairs");

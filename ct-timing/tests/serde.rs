@@ -17,13 +17,7 @@ fn a_report_survives_json() {
 #[test]
 fn missing_settings_take_defaults_and_misspelt_ones_are_refused() {
     let config: Config = from_value(json!({ "budget": 5 })).unwrap();
-    assert_eq!(
-        config,
-        Config {
-            budget: 5,
-            ..Config::default()
-        }
-    );
+    assert_eq!(config, Config { budget: 5, ..Config::default() });
     assert!(from_value::<Config>(json!({ "bugdet": 5 })).is_err());
 }
 

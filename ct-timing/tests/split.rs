@@ -9,10 +9,7 @@ use ct_timing::{
 };
 
 fn reading(cycles: u64, nanoseconds: u64) -> SplitReading {
-    SplitReading {
-        cycles,
-        nanoseconds,
-    }
+    SplitReading { cycles, nanoseconds }
 }
 
 fn meter(a: SplitReading, b: SplitReading) -> impl Meter<SplitReading> {
@@ -34,14 +31,8 @@ fn a_clock_that_follows_the_data_rejects_in_period_and_wall_only() {
     let split = run_split_with(&mut meter, &with_budget(500), &mut classes(), observer).unwrap();
 
     assert!(split.cycles.passed() && split.period.rejected() && split.wall.rejected());
-    assert_eq!(
-        [split.cycles.pairs, split.period.pairs, split.wall.pairs],
-        [500; 3]
-    );
-    assert_eq!(
-        [split.cycles.bound, split.period.bound, split.wall.bound],
-        [1.0, 500.0, 2.0]
-    );
+    assert_eq!([split.cycles.pairs, split.period.pairs, split.wall.pairs], [500; 3]);
+    assert_eq!([split.cycles.bound, split.period.bound, split.wall.bound], [1.0, 500.0, 2.0]);
     assert_eq!(frames, [0.0; 500]);
 }
 
@@ -70,10 +61,7 @@ fn a_channel_stays_rejected_when_its_evidence_is_lost_again() {
 #[test]
 fn a_warmup_error_in_any_channel_fails_the_run() {
     let mut meter = meter(reading(4000, 0), reading(4000, 0));
-    assert_eq!(
-        run_split(&mut meter, &seeded(1), &mut classes()),
-        Err(Error::WarmupZeroDuration)
-    );
+    assert_eq!(run_split(&mut meter, &seeded(1), &mut classes()), Err(Error::WarmupZeroDuration));
 }
 
 #[test]

@@ -36,7 +36,7 @@ impl Cargo {
         let objects = Objects::default();
         let findings = cargo::check_all(&subjects, |subject| {
             tell("checking", &subject.name);
-            crate::taint::run(&subject.harness, &self.secrets.resolve(2)?, &objects)
+            crate::check::check(&subject.harness, &self.secrets, &objects)
         })?;
         reporter.finish(Report::new(findings, &objects)?)
     }

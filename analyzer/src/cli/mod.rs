@@ -1,16 +1,21 @@
 //! The command line: one module for each subcommand.
 
 mod cargo;
+mod check;
+mod diff;
+mod doctor;
 pub mod output;
 mod read;
+mod record;
 mod run;
+mod show;
 mod time;
 
 use std::process::ExitCode;
 
 use clap::Parser;
 
-use crate::problem::{Result, tell};
+use crate::problem::{Context, Result, tell};
 
 /// The exit code of an error, and of the verdict `inconclusive`.
 const INCONCLUSIVE: u8 = 2;
@@ -29,6 +34,14 @@ struct Arguments {
 
 #[derive(clap::Subcommand)]
 enum Command {
+    /// Check a harness with traces and taint together: the one command that most users need
+    Check(check::Check),
+    /// Trace a harness under QEMU with many secrets
+    Record(record::Record),
+    /// Compare the runs in trace files, and report where they differ
+    Diff(diff::Diff),
+    /// Print one run of a trace, an instruction a line
+    Show(show::Show),
     /// Run a harness under memcheck, and report what its secrets taint
     Run(run::Run),
     /// Report on XML that memcheck wrote
@@ -37,17 +50,31 @@ enum Command {
     Time(time::Time),
     /// Build a Rust crate's example, binary or tests, and check them
     Cargo(Box<cargo::Cargo>),
+    /// Say what works on this machine, and how to get the rest
+    Doctor(doctor::Doctor),
 }
 
 impl Command {
     fn run(self) -> Result<ExitCode> {
         match self {
+            Self::Check(command) => command.run(),
+            Self::Show(command) => command.run(),
+            Self::Doctor(command) => command.run(),
+            Self::Record(command) => command.run(),
+            Self::Diff(command) => command.run(),
             Self::Run(command) => command.run(),
             Self::Read(command) => command.run(),
             Self::Time(command) => command.run(),
             Self::Cargo(command) => command.run(),
         }
     }
+}
+
+/// Holds the comparison to `jobs` threads, if the user named a number.
+fn limit_threads(jobs: Option<std::num::NonZeroUsize>) -> Result<()> {
+    let Some(jobs) = jobs else { return Ok(()) };
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(jobs.get().min(256));
+    pool.build_global().context(|| "cannot start threads")
 }
 
 /// Runs the command that the process was given.

@@ -4,6 +4,7 @@ mod aarch64;
 mod arm;
 mod decode;
 mod riscv64;
+mod syscalls;
 mod x86_64;
 
 use std::fmt;
@@ -83,6 +84,11 @@ impl Isa {
             Self::Riscv64 => "rv64",
             Self::X86_64 | Self::Arm => "max",
         }
+    }
+
+    /// Whether compilers call a routine to divide, because the instruction is optional.
+    pub fn divides_in_software(self) -> bool {
+        self == Self::Arm
     }
 
     /// The instruction set of this machine.

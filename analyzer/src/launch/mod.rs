@@ -4,6 +4,7 @@ mod child;
 mod failure;
 mod harness;
 mod options;
+mod probe_program;
 mod progress;
 mod qemu;
 
@@ -11,5 +12,6 @@ pub use child::{Output, confine, memory_file};
 pub use failure::{Ending, no_marks};
 pub use harness::Harness;
 pub use options::{Invocation, LaunchOptions};
+pub use probe_program::ProbeProgram;
 pub use progress::progress_bar;
 pub use qemu::{Qemu, cache_folder};

@@ -4,6 +4,7 @@
 //! leaves [`xml`] and a `log`. A run's errors are located and counted (`tally`), and those of all
 //! runs are merged by the `judge`. [`read`] makes a report from XML alone.
 
+mod bare;
 mod classify;
 mod files;
 mod folder;
@@ -33,6 +34,7 @@ use crate::launch::{Ending, Harness, LaunchOptions, no_marks, progress_bar};
 use crate::problem::Result;
 use crate::secrets::Secrets;
 use crate::symbolise::Objects;
+pub use bare::bare_command;
 pub use files::{Reading, read};
 use judge::Judge;
 use plan::{Marking, Plan};

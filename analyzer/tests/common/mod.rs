@@ -49,7 +49,10 @@ impl Scratch {
     /// Builds `./h` for `isa` from a file of `harness-c`, such as `cases/branch.c`.
     pub fn build(&self, isa: Isa, source: &str, flags: &[&str]) {
         let source = project_root().join("harness-c").join(source);
-        self.compile(&format!("{}-gcc", isa.triple()), &[&[source.to_str().unwrap()], flags].concat());
+        self.compile(
+            &format!("{}-gcc", isa.triple()),
+            &[&[source.to_str().unwrap()], flags].concat(),
+        );
     }
 
     /// Builds `./h` for this machine from C text, which follows `#include "case.h"` on line 1.
@@ -60,7 +63,11 @@ impl Scratch {
 
     pub fn command(&self, words: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_vestigia"));
-        command.current_dir(self.path()).args(words).stdin(Stdio::null()).env_remove("LD_LIBRARY_PATH");
+        command
+            .current_dir(self.path())
+            .args(words)
+            .stdin(Stdio::null())
+            .env_remove("LD_LIBRARY_PATH");
         command
     }
 
@@ -70,7 +77,8 @@ impl Scratch {
 
     pub fn file_names(&self) -> Vec<String> {
         let entries = std::fs::read_dir(self.path()).unwrap();
-        let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+        let mut names: Vec<_> =
+            entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
         names.sort();
         names
     }
@@ -78,7 +86,8 @@ impl Scratch {
 
 impl Outcome {
     pub fn of(command: &mut Command) -> Self {
-        let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+        let output =
+            command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
         Self {
             code: output.status.code(),
             stdout: String::from_utf8_lossy(&output.stdout).into_owned(),

@@ -83,13 +83,8 @@ impl SplitMeter {
     /// leaves out the system calls that work the counter.
     pub fn measure_split(&mut self, batch: u64, action: impl FnMut()) -> SplitReading {
         let mut nanoseconds = 0;
-        let cycles = self
-            .cycles
-            .count(|| nanoseconds = WallClock.measure(batch, action));
-        SplitReading {
-            cycles,
-            nanoseconds,
-        }
+        let cycles = self.cycles.count(|| nanoseconds = WallClock.measure(batch, action));
+        SplitReading { cycles, nanoseconds }
     }
 }
 

@@ -16,10 +16,7 @@ pub(super) struct Bettor {
 
 impl Bettor {
     pub(super) fn with_slack(slack: f64) -> Self {
-        Self {
-            slack,
-            ..Self::default()
-        }
+        Self { slack, ..Self::default() }
     }
 
     pub(super) fn observe(&mut self, score: f64) {
@@ -36,11 +33,7 @@ impl Bettor {
         let (lead, slack) = (self.sum.abs(), self.slack);
         let edge = lead - self.count * slack;
         let risk = self.sum_of_squares - 2.0 * slack * lead + self.count * slack * slack;
-        if edge > 0.0 && risk > 0.0 {
-            (edge / risk).min(MAX_STAKE).copysign(self.sum)
-        } else {
-            0.0
-        }
+        if edge > 0.0 && risk > 0.0 { (edge / risk).min(MAX_STAKE).copysign(self.sum) } else { 0.0 }
     }
 }
 
@@ -48,8 +41,7 @@ impl Bettor {
 pub(super) fn log_mean_wealth<'a>(bettors: impl Iterator<Item = &'a Bettor> + Clone) -> f64 {
     let logs = bettors.map(|bettor| bettor.log_wealth);
     let largest = logs.clone().fold(f64::NEG_INFINITY, f64::max);
-    let (total, count) = logs.fold((0.0, 0.0), |(total, count), log| {
-        (total + (log - largest).exp(), count + 1.0)
-    });
+    let (total, count) =
+        logs.fold((0.0, 0.0), |(total, count), log| (total + (log - largest).exp(), count + 1.0));
     largest + f64::ln(total / count)
 }

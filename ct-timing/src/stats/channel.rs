@@ -110,10 +110,7 @@ impl Channel {
             (Verdict::Pass, p_value.max(self.alpha.next_up()))
         };
         let [tight, wide, widest] = self.clipped;
-        let cut_peak = |(cut, bettor): &(u64, Bettor)| CutPeak {
-            cut: *cut,
-            peak: bettor.peak,
-        };
+        let cut_peak = |(cut, bettor): &(u64, Bettor)| CutPeak { cut: *cut, peak: bettor.peak };
         Report {
             verdict,
             pairs: self.pairs,
@@ -122,11 +119,7 @@ impl Channel {
             effect: self.effect.interval(),
             bound: self.scale.bound,
             median: self.scale.median(),
-            clipped: ClipCounts {
-                tight,
-                wide,
-                widest,
-            },
+            clipped: ClipCounts { tight, wide, widest },
             peaks: Peaks {
                 sign: self.sign.peak,
                 tight: self.magnitudes[0].peak,

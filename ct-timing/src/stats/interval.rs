@@ -23,11 +23,7 @@ pub(super) struct MeanSequence {
 
 impl MeanSequence {
     pub(super) fn new(limit: f64, alpha: f64) -> Self {
-        Self {
-            limit,
-            log_level: LN_2 - alpha.ln(),
-            ..Self::default()
-        }
+        Self { limit, log_level: LN_2 - alpha.ln(), ..Self::default() }
     }
 
     pub(super) fn observe(&mut self, difference: f64) {
@@ -48,10 +44,7 @@ impl MeanSequence {
 
     pub(super) fn interval(&self) -> Interval {
         if self.count == 0.0 {
-            return Interval {
-                low: -self.limit,
-                high: self.limit,
-            };
+            return Interval { low: -self.limit, high: self.limit };
         }
         let radius = self.log_level + self.penalty;
         let in_meter_units =

@@ -40,17 +40,11 @@ pub fn constant(a: u64, b: u64) -> impl FnMut(Class) -> u64 {
 }
 
 pub fn seeded(order_seed: u64) -> Config {
-    Config {
-        order_seed: Some(order_seed),
-        ..Config::default()
-    }
+    Config { order_seed: Some(order_seed), ..Config::default() }
 }
 
 pub fn with_budget(budget: u64) -> Config {
-    Config {
-        budget,
-        ..seeded(1)
-    }
+    Config { budget, ..seeded(1) }
 }
 
 #[track_caller]

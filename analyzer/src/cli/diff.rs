@@ -1,0 +1,36 @@
+//! `vestigia diff`.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use super::output::ReportOptions;
+use crate::compare::Comparer;
+use crate::diff::diff;
+use crate::problem::Result;
+use crate::report::Report;
+use crate::symbolise::Objects;
+use crate::traces::Traces;
+
+#[derive(clap::Args)]
+pub struct Diff {
+    /// The files that `vestigia record` wrote
+    #[arg(value_name = "TRACE", required = true)]
+    traces: Vec<PathBuf>,
+    /// How many threads to use [default: the number of cores]
+    #[arg(short, long, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    #[command(flatten)]
+    report: ReportOptions,
+}
+
+impl Diff {
+    pub fn run(self) -> Result<ExitCode> {
+        let reporter = self.report.load()?;
+        super::limit_threads(self.jobs)?;
+        let (traces, objects) = (Traces::open(&self.traces)?, Objects::default());
+        traces.identify_objects(&objects)?;
+        let findings = diff(&Comparer::new(traces, &objects)?, &objects)?;
+        reporter.finish(Report::new(findings, &objects)?)
+    }
+}

@@ -1,0 +1,100 @@
+//! `vestigia doctor`: what works on this machine, found by trying it.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::ValueEnum;
+
+use super::INCONCLUSIVE;
+use super::output::print;
+use crate::isa::Isa;
+use crate::launch::{LaunchOptions, Qemu};
+use crate::problem::{Problem, Result, printable, tell};
+use crate::{record, taint};
+
+#[derive(clap::Args)]
+pub struct Doctor {
+    /// Try this instruction set alone, and fail if it cannot be traced
+    #[arg(long, value_name = "ISA", ignore_case = true)]
+    arch: Option<Isa>,
+    /// The user-mode QEMU to try, or a folder that holds one for each ISA
+    #[arg(long, value_name = "PATH", env = "VESTIGIA_QEMU")]
+    qemu: Option<PathBuf>,
+    /// The valgrind to try
+    #[arg(long, value_name = "PATH", env = "VESTIGIA_VALGRIND")]
+    valgrind: Option<PathBuf>,
+}
+
+impl Doctor {
+    /// Succeeds if some ISA that was asked about can be traced.
+    pub fn run(self) -> Result<ExitCode> {
+        let options =
+            LaunchOptions { qemu: self.qemu, valgrind: self.valgrind, ..LaunchOptions::default() };
+        let (mut first_failure, mut any_traced) = (None, false);
+        for &isa in self.arch.as_ref().map_or(Isa::value_variants(), std::slice::from_ref) {
+            let traces = record::probe(isa, &options);
+            any_traced |= traces.is_ok();
+            first_failure = first_failure.or(traces.as_ref().err().cloned());
+            let loaded = |(qemu, _): (Qemu, bool)| {
+                format!("QEMU {} loads the plugin ({})", qemu.version, qemu.path.display())
+            };
+            let rows = [
+                ("traces", traces.clone().map(loaded)),
+                ("division", division(&traces)),
+                ("taint", taint::probe(isa, &options).map(|version| format!("valgrind {version}"))),
+                ("compiler", compiler(isa)),
+            ];
+            let rows: String = rows.into_iter().map(|(name, outcome)| row(name, outcome)).collect();
+            print(&format!("{isa}\n{}", printable(&rows)))?;
+        }
+        Ok(match first_failure.filter(|_| !any_traced) {
+            Some(problem) => {
+                tell("error", problem);
+                ExitCode::from(INCONCLUSIVE)
+            }
+            None => ExitCode::SUCCESS,
+        })
+    }
+}
+
+fn row(name: &str, outcome: Result<String>) -> String {
+    match outcome {
+        Ok(detail) => format!("  {name:9} yes  {detail}\n"),
+        Err(Problem { cause, cure }) if cure.is_empty() => format!("  {name:9} no   {cause}\n"),
+        Err(Problem { cause, cure }) => format!("  {name:9} no   {cause}\n{:17}help: {cure}\n", ""),
+    }
+}
+
+fn division(traces: &Result<(Qemu, bool)>) -> Result<String> {
+    match traces {
+        Ok((_, true)) => Ok("operands are compared".to_owned()),
+        Ok((qemu, false)) => Err(Problem::new(
+            format!("QEMU {} cannot read registers", qemu.version),
+            "run scripts/build-qemu from vestigia's source, or name a QEMU 9.0 or later with --qemu",
+        )),
+        Err(_) => Err(Problem::new("it needs traces", "")),
+    }
+}
+
+fn compiler(isa: Isa) -> Result<String> {
+    let (triple, is_host) = (isa.triple(), Isa::host() == Some(isa));
+    let (name, packages) = if is_host {
+        ("cc".to_owned(), "gcc libc6-dev".to_owned())
+    } else {
+        (
+            format!("{triple}-gcc"),
+            format!("gcc-{} libc6-dev-{}-cross", triple.replace('_', "-"), isa.debian_name()),
+        )
+    };
+    let missing =
+        |what: &str| Problem::new(format!("there is no {what}"), format!("apt install {packages}"));
+    let path = which::which(&name).map_err(|_| missing(&name))?;
+    let sysroot = Path::new("/usr").join(triple);
+    if !is_host && !sysroot.join("lib").is_dir() {
+        return Err(missing(&format!(
+            "sysroot in {}, which dynamic harnesses need",
+            sysroot.display()
+        )));
+    }
+    Ok(path.display().to_string())
+}

@@ -1,0 +1,56 @@
+//! `vestigia record`.
+
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use crate::cleanup::{Draft, cannot_write};
+use crate::diff::run_warnings;
+use crate::launch::{Harness, Invocation};
+use crate::problem::{Problem, Result, tell};
+use crate::record::{DEFAULT_RUNS, record, write_fixed_runs};
+use crate::secrets::SecretOptions;
+use crate::symbolise::Objects;
+
+/// A trace of leaking code reveals its secrets.
+const PRIVATE: u32 = 0o600;
+
+#[derive(clap::Args)]
+pub struct Record {
+    /// Write all the runs to this one file, and not to a.trace and b.trace
+    #[arg(short, long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    invocation: Invocation,
+    #[command(flatten)]
+    secrets: SecretOptions,
+}
+
+impl Record {
+    pub fn run(self) -> Result<ExitCode> {
+        let secrets = self.secrets.resolve(DEFAULT_RUNS)?;
+        super::limit_threads(self.invocation.options.jobs)?;
+        let harness = Harness::new(self.invocation)?;
+        let name = self.out.as_deref().unwrap_or(Path::new("b.trace"));
+        if name.canonicalize().is_ok_and(|path| path == harness.program) {
+            return Err(Problem::new(
+                format!("{} is the harness itself", name.display()),
+                "give -o the name of the trace to write",
+            ));
+        }
+        let mut drafts = vec![Draft::new(name, PRIVATE)?];
+        let (reader, manifest) =
+            record(&harness, &secrets, &Objects::default(), &drafts[0].file, name)?;
+        if self.out.is_none() {
+            let name = Path::new("a.trace");
+            let fixed = Draft::new(name, PRIVATE)?;
+            write_fixed_runs(&reader, &manifest, &fixed.file)
+                .map_err(|error| cannot_write(name, error))?;
+            drafts.push(fixed);
+        }
+        Draft::publish(&drafts)?;
+        for warning in run_warnings(&manifest.runs, &manifest.observations.rejected_early) {
+            tell("warning", warning);
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,176 @@
+//! What these traces could not see: gaps that a report names, and doubts that forbid `clean`.
+
+use std::collections::BTreeSet;
+
+use vestigia_trace::file::{Observations, UnvariedMark};
+
+use crate::compare::{Comparer, Instruction};
+use crate::findings::{Doubt, Findings, Gap, Location};
+use crate::isa::{Effect, Isa};
+use crate::launch::no_marks;
+use crate::problem::Problem;
+
+const USE_CHECK: &str = "or use `vestigia check`, whose taint covers it";
+
+pub fn add(comparer: &Comparer, findings: &mut Findings) {
+    let Comparer { traces, code, .. } = comparer;
+    let at = |effect: Effect| locations(code.with_effect(effect));
+    let is_qemu_10 = traces
+        .setup
+        .qemu
+        .split('.')
+        .next()
+        .and_then(|major| major.parse::<u32>().ok())
+        .is_some_and(|major| major >= 10);
+    let observed = &traces.observations;
+
+    let mut gap = |name, applies: bool, detail: &str, at: Vec<Location>| {
+        if applies || !at.is_empty() {
+            findings.unchecked.insert(name, Gap { detail: detail.to_owned(), at });
+        }
+    };
+    if !traces.setup.reads_registers {
+        let divisions = locations(
+            code.with_effect(Effect::Division)
+                .chain(code.division_entries().map(|(entry, _)| entry)),
+        );
+        let ran = if divisions.is_empty() { "; none ran in the region" } else { "" };
+        let detail = format!(
+            "QEMU {} does not show the operands of divisions{ran}. QEMU 9.0 and later do, and scripts/build-qemu builds one.",
+            traces.setup.qemu
+        );
+        gap("division", true, &detail, divisions);
+    }
+    gap(
+        "randomness",
+        observed.randomness,
+        "The region read randomness, which is the same in every run: a nonce or mask made from it was never varied. To vary one, mark it with vestigia_secret.",
+        at(Effect::Random),
+    );
+    gap(
+        "syscall-buffers",
+        observed.syscall_buffer,
+        "The region gave the kernel a buffer or a path. Its address and length were compared, but not its bytes.",
+        Vec::new(),
+    );
+    gap("prefetch", false, "QEMU does not show the address of a prefetch.", at(Effect::Prefetch));
+    gap(
+        "cache-operations",
+        false,
+        "QEMU does not show the address of an instruction that zeroes or flushes a cache line.",
+        at(Effect::CacheOperation),
+    );
+    if is_qemu_10 {
+        gap(
+            "xsave",
+            false,
+            "This QEMU does not show where the processor's state is saved.",
+            at(Effect::StateSave),
+        );
+    }
+
+    let mut hidden = at(Effect::BlockCopy);
+    // QEMU 10 is known to show SVE's accesses; nothing else of the kind is.
+    if !(is_qemu_10 && traces.isa == Isa::Aarch64) {
+        hidden.extend(at(Effect::ScalableAccess));
+    }
+    if !hidden.is_empty() {
+        let problem = Problem::new(
+            format!(
+                "the region ran vector or block-copy instructions (such as SVE or MOPS) whose memory accesses QEMU {} hides",
+                traces.setup.qemu
+            ),
+            format!(
+                "choose a --cpu without them, such as the default {}",
+                traces.isa.default_cpu()
+            ),
+        );
+        findings.doubts.push(Doubt { problem, at: hidden, blind_spot: Some("hidden-accesses") });
+    }
+    findings.doubts.extend(doubts(observed));
+}
+
+fn locations<'a>(instructions: impl Iterator<Item = &'a Instruction>) -> Vec<Location> {
+    instructions
+        .map(|instruction| instruction.location.clone())
+        .collect::<BTreeSet<_>>()
+        .into_iter()
+        .collect()
+}
+
+fn doubts(observed: &Observations) -> Vec<Doubt> {
+    let mut doubts = Vec::new();
+    let mut doubt = |blind_spot, cause: String, cure: String| {
+        doubts.push(Doubt { problem: Problem::new(cause, cure), at: Vec::new(), blind_spot });
+    };
+    if observed.bytes_marked == 0 {
+        doubt(None, no_marks().cause, no_marks().cure);
+    }
+    if let [first, rest @ ..] = &observed.unvaried_marks[..] {
+        let others =
+            if rest.is_empty() { String::new() } else { format!(" (and {} more)", rest.len()) };
+        doubt(
+            Some("unvaried-mark"),
+            format!(
+                "the bytes of {}{others} were the same in every run, so traces say nothing of them",
+                describe(first)
+            ),
+            format!(
+                "compare runs with other secrets too, and build a vestigia_derived value from vestigia_draw bytes; {USE_CHECK}"
+            ),
+        );
+    }
+    if observed.other_thread {
+        doubt(
+            Some("threads"),
+            "another thread ran in the audited region, and traces compare only the thread that marks".to_owned(),
+            format!("do the secret work in that thread alone, {USE_CHECK}"),
+        );
+    }
+    if observed.child_process {
+        doubt(
+            Some("child-processes"),
+            "a child process ran in the audited region, and traces compare only the first process"
+                .to_owned(),
+            format!("do the secret work without forking, {USE_CHECK}"),
+        );
+    }
+    if observed.mark_after_loop {
+        doubt(
+            None,
+            "the harness marked a secret, or began another loop, after its vestigia_next loop had ended; that part was not traced".to_owned(),
+            "put all the secret work in one loop, or remove the loop".to_owned(),
+        );
+    }
+    if let Some(secret) = observed.differs_only_in_loop {
+        doubt(
+            None,
+            format!("a later pass of the vestigia_next loop differs with the secrets (first at {secret}), though no first pass does"),
+            "the harness keeps state between passes: to find where it leaks, call the code twice in one pass".to_owned(),
+        );
+    }
+    if observed.secrets_left_out > 0 {
+        doubt(
+            None,
+            format!(
+                "{} secrets were not compared: the loop's passes differ, and confirming each takes a process",
+                observed.secrets_left_out
+            ),
+            "keep what depends on public results out of the loop, or lower --runs".to_owned(),
+        );
+    }
+    doubts
+}
+
+fn describe(mark: &UnvariedMark) -> String {
+    let which = if mark.number == 0 {
+        "a secret mark".to_owned()
+    } else {
+        format!("secret mark number {}", mark.number)
+    };
+    if mark.name.is_empty() {
+        which
+    } else {
+        format!("{which} ({}, {} bytes)", mark.name, mark.length)
+    }
+}

@@ -1,0 +1,181 @@
+//! From traces to findings: the sites, and all that keeps the traces from saying `clean`.
+
+mod blind_spots;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use vestigia_trace::file::Run;
+
+use crate::compare::{Code, Comparer, Difference, InstructionId};
+use crate::explain::explain_by_replays;
+use crate::findings::{
+    Class, Doubt, Findings, Instrument, Location, Provenance, RawSite, Status, Witness,
+};
+use crate::launch::Ending;
+use crate::problem::{Problem, Result};
+use crate::symbolise::Objects;
+use crate::traces::Traces;
+
+/// Compares all the runs.
+pub fn diff(comparer: &Comparer, objects: &Objects) -> Result<Findings> {
+    let Comparer { traces, code, .. } = comparer;
+    let mut findings = Findings {
+        provenance: provenance(traces, objects)?,
+        warnings: warnings(traces),
+        ..Findings::default()
+    };
+    blind_spots::add(comparer, &mut findings);
+    if let Some(noise) = noise(comparer)? {
+        findings.doubts.push(noise);
+        return Ok(findings);
+    }
+
+    let runs = traces.first_runs();
+    let found = comparer.compare_runs(&runs)?;
+    if !found.starts.is_empty() {
+        findings.doubts.push(Doubt {
+            problem: Problem::new(
+                "the secret decides at which mark the audited region begins, so not all runs could be compared",
+                "make the first vestigia_secret or vestigia_derived mark the same for every secret",
+            ),
+            at: locations(code, found.starts.iter().copied()),
+            blind_spot: None,
+        });
+    }
+    let site = |(key, difference): (&(InstructionId, Class), &Difference)| {
+        let witness =
+            Witness { secrets: difference.witness.map(|run| runs[run].secret.to_string()) };
+        (*key, RawSite { witness: Some(witness), ..raw_site(code, *key, difference) })
+    };
+    let mut sites: BTreeMap<_, _> = found.sites.iter().map(site).collect();
+    explain_by_replays(comparer, &found, &mut sites)?;
+    findings.sites = one_for_each_location(sites.into_values());
+    Ok(findings)
+}
+
+/// A difference as a leak with no witness.
+pub fn raw_site(
+    code: &Code,
+    (instruction, class): (InstructionId, Class),
+    difference: &Difference,
+) -> RawSite {
+    let instruction = code.instruction(instruction);
+    let callers = |(_, calls): &(u64, Vec<InstructionId>)| {
+        calls.iter().map(|call| code.instruction(*call).location.clone()).collect()
+    };
+    let mut stacks: Vec<Vec<Location>> = difference.stacks.iter().map(callers).collect();
+    // An empty chain stands for those that were not kept, so that no allow list takes them as known.
+    stacks.extend(difference.has_more_stacks.then(Vec::new));
+    let mut seen = BTreeSet::new();
+    stacks.retain(|stack| seen.insert(stack.clone()));
+    RawSite {
+        instruction: Some(instruction.decoded.text.clone()),
+        callers: stacks,
+        footprint: difference.footprint.clone(),
+        ..RawSite::new(instruction.location.clone(), class, Instrument::Diff, difference.count)
+    }
+}
+
+/// A library that is loaded twice has each instruction at two addresses.
+fn one_for_each_location(sites: impl Iterator<Item = RawSite>) -> Vec<RawSite> {
+    let mut merged = BTreeMap::<(Location, Class), RawSite>::new();
+    for site in sites {
+        match merged.get_mut(&(site.at.clone(), site.class)) {
+            Some(known) if known.status == Status::Leak || site.status != Status::Leak => {
+                known.count += site.count
+            }
+            _ => _ = merged.insert((site.at.clone(), site.class), site),
+        }
+    }
+    merged.into_values().collect()
+}
+
+fn locations(code: &Code, instructions: impl Iterator<Item = InstructionId>) -> Vec<Location> {
+    instructions
+        .map(|id| code.instruction(id).location.clone())
+        .collect::<BTreeSet<_>>()
+        .into_iter()
+        .collect()
+}
+
+/// Where two runs of one secret differ. No other difference can then be trusted.
+fn noise(comparer: &Comparer) -> Result<Option<Doubt>> {
+    for repeats in comparer.traces.runs.chunk_by(|a, b| a.secret == b.secret) {
+        let found = comparer.compare_runs(&repeats.iter().collect::<Vec<&Run>>())?;
+        if found.sites.is_empty() && found.starts.is_empty() {
+            continue;
+        }
+        let problem = Problem::new(
+            format!(
+                "two runs of the secret {} differ, so a difference between secrets would prove nothing",
+                repeats[0].secret
+            ),
+            "remove what varies by itself (a cycle counter, a timer, a race between threads, a file that changes), or use `vestigia check`, whose taint does not mind",
+        );
+        let at = locations(
+            &comparer.code,
+            found.sites.keys().map(|(instruction, _)| *instruction).chain(found.starts),
+        );
+        return Ok(Some(Doubt { problem, at, blind_spot: Some("nondeterminism") }));
+    }
+    Ok(None)
+}
+
+/// What the user should know of the runs, though it changes no verdict.
+pub fn run_warnings(
+    runs: &[Run],
+    rejected_early: &[vestigia_trace::secret::Secret],
+) -> Vec<String> {
+    let rejected: BTreeMap<_, _> =
+        runs.iter().filter(|run| run.status != 0).map(|run| (run.secret, run.status)).collect();
+    let mut warnings: Vec<String> =
+        rejected.into_iter().map(|(secret, status)| Ending::rejection(secret, status)).collect();
+    if let [first, rest @ ..] = rejected_early {
+        let others = if rest.is_empty() {
+            String::new()
+        } else {
+            format!(" and {} other secrets", rest.len())
+        };
+        warnings.push(format!("with {first}{others}, the harness ended before it marked a secret; those runs do not count"));
+    }
+    warnings
+}
+
+fn warnings(traces: &Traces) -> Vec<String> {
+    run_warnings(&traces.runs, &traces.observations.rejected_early)
+}
+
+fn provenance(traces: &Traces, objects: &Objects) -> Result<Provenance> {
+    let looped = traces
+        .loops
+        .iter()
+        .flat_map(|passes| passes.secrets.iter().map(|secret| (*secret, passes.stream)));
+    let mut tried: Vec<_> =
+        traces.runs.iter().map(|run| (run.secret, run.stream)).chain(looped).collect();
+    tried.sort_by_key(|(secret, _)| *secret);
+    tried.dedup_by_key(|(secret, _)| *secret);
+    let lengths: Vec<u64> =
+        (0..traces.streams.len() as u32).map(|stream| traces.instructions_in(stream)).collect();
+    let setup = &traces.setup;
+    let versions = [("vestigia", env!("CARGO_PKG_VERSION")), ("qemu", &setup.qemu)];
+    Ok(Provenance {
+        versions: versions
+            .into_iter()
+            .map(|(program, version)| (program.to_owned(), version.to_owned()))
+            .collect(),
+        command: setup.command.clone(),
+        options: setup.options.clone(),
+        isa: Some(traces.isa),
+        cpu: Some(setup.cpu.clone()),
+        objects: traces.identify_objects(objects)?,
+        bytes_marked: Some(traces.observations.bytes_marked),
+        instructions_traced: Some(
+            tried.iter().map(|(_, stream)| lengths[*stream as usize]).fold(0, u64::saturating_add),
+        ),
+        secrets: BTreeMap::from([(
+            Instrument::Diff,
+            tried.into_iter().map(|(secret, _)| secret).collect(),
+        )]),
+        ..Provenance::default()
+    })
+}

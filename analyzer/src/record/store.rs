@@ -1,0 +1,207 @@
+//! The trace under construction: each distinct block, chunk and stream, once.
+
+use std::collections::hash_map::Entry;
+use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use rustc_hash::FxHashMap;
+use vestigia_trace::channel::BlockCode;
+use vestigia_trace::event::Event;
+use vestigia_trace::file::{Block, Chunk, Encoder, Manifest, Object, Writer};
+
+use crate::cleanup::cannot_write;
+use crate::problem::{Problem, Result};
+use crate::symbolise::Objects;
+
+const MAX_FILE_BYTES: u64 = 64 << 30;
+/// Over all distinct streams: about 500 billion events.
+const MAX_LISTED_CHUNKS: usize = 16 << 20;
+
+/// Shared by all the threads that receive runs.
+pub struct Store {
+    tables: Mutex<Tables>,
+    /// Apart from the tables, so that a slow disk does not hold up runs that store nothing new.
+    writer: Mutex<Writer<File>>,
+    /// What to call the file in a message.
+    name: PathBuf,
+}
+
+#[derive(Default)]
+struct Tables {
+    object_paths: FxHashMap<u64, PathBuf>,
+    /// Every block that QEMU translated, with the name of its object.
+    definitions: FxHashMap<u64, (u64, Block)>,
+    /// The position in the file's table of each block that a stored chunk names.
+    block_positions: FxHashMap<u64, u32>,
+    chunk_positions: FxHashMap<u128, u32>,
+    chunks: Vec<Chunk>,
+    stream_positions: FxHashMap<Vec<u32>, u32>,
+    listed_chunks: usize,
+}
+
+/// One thread's means of compressing chunks.
+pub struct Compressor {
+    encoder: Encoder,
+    block_positions: FxHashMap<u64, u32>,
+}
+
+impl Store {
+    pub fn new(file: File, name: &Path) -> Result<Self> {
+        let writer = Writer::new(file).map_err(|error| cannot_write(name, error))?;
+        Ok(Self { tables: Mutex::default(), writer: Mutex::new(writer), name: name.to_owned() })
+    }
+
+    fn tables(&self) -> MutexGuard<'_, Tables> {
+        self.tables.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn compressor(&self) -> Result<Compressor> {
+        let encoder = Encoder::new().map_err(|error| cannot_write(&self.name, error))?;
+        Ok(Compressor { encoder, block_positions: FxHashMap::default() })
+    }
+
+    pub fn define_object(&self, name: u64, path: &[u8]) {
+        self.tables()
+            .object_paths
+            .entry(name)
+            .or_insert_with(|| std::ffi::OsStr::from_bytes(path).into());
+    }
+
+    pub fn define_block(&self, code: &BlockCode<'_>) -> Result<()> {
+        let mut tables = self.tables();
+        let (_, known) = tables.definitions.entry(code.name).or_insert_with(|| {
+            let (sizes, bytes) = (code.sizes.to_vec(), code.code.to_vec());
+            (
+                code.object,
+                Block {
+                    address: code.address,
+                    object: None,
+                    file_offset: code.file_offset,
+                    sizes,
+                    code: bytes,
+                },
+            )
+        });
+        if known.address == code.address && known.code == code.code && known.is_whole() {
+            return Ok(());
+        }
+        Err(Problem::new(
+            "two blocks of the harness's code have one digest",
+            "any change to the harness or its flags will cure this",
+        ))
+    }
+
+    /// Stores a chunk unless an equal one is stored, and gives its position.
+    pub fn chunk(
+        &self,
+        events: &[Event],
+        digest: u128,
+        compressor: &mut Compressor,
+    ) -> Result<u32> {
+        let position = {
+            let Tables { chunk_positions, chunks, .. } = &mut *self.tables();
+            match chunk_positions.entry(digest) {
+                Entry::Occupied(known) => return Ok(*known.get()),
+                Entry::Vacant(new) => {
+                    chunks.push(Chunk::default());
+                    *new.insert(chunks.len() as u32 - 1)
+                }
+            }
+        };
+        let Compressor { encoder, block_positions } = compressor;
+        let mut instructions = 0;
+        let position_of = |block: Event| {
+            instructions += block.index() as u32 + 1;
+            *block_positions.entry(block.block_name()).or_insert_with(|| {
+                let positions = &mut self.tables().block_positions;
+                let next = positions.len() as u32;
+                *positions.entry(block.block_name()).or_insert(next)
+            })
+        };
+        let failed = |error| cannot_write(&self.name, error);
+        let bytes = encoder.encode(events, position_of).map_err(failed)?;
+        let offset = self
+            .writer
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .append(&bytes)
+            .map_err(failed)?;
+        if offset > MAX_FILE_BYTES {
+            return Err(too_large());
+        }
+        let chunk = Chunk {
+            offset,
+            bytes: bytes.len() as u32,
+            events: events.len() as u32,
+            instructions,
+            digest,
+        };
+        self.tables().chunks[position as usize] = chunk;
+        Ok(position)
+    }
+
+    /// Stores a list of chunks unless an equal one is stored, and gives its position.
+    pub fn stream(&self, chunks: Vec<u32>) -> Result<u32> {
+        let Tables { stream_positions, listed_chunks, .. } = &mut *self.tables();
+        let (next, length) = (stream_positions.len() as u32, chunks.len());
+        let position = *stream_positions.entry(chunks).or_insert(next);
+        if position == next {
+            *listed_chunks += length;
+        }
+        if *listed_chunks > MAX_LISTED_CHUNKS { Err(too_large()) } else { Ok(position) }
+    }
+
+    /// Fills in the objects, blocks, chunks and streams. No run may be in progress.
+    pub fn describe(
+        &self,
+        manifest: &mut Manifest,
+        program: &Path,
+        objects: &Objects,
+    ) -> Result<()> {
+        let tables = self.tables();
+        let mut paths = vec![program];
+        // A run that crashed may have stored chunks, but never defined their blocks.
+        let undefined = Block { sizes: vec![1], code: vec![0], ..Block::default() };
+        manifest.blocks = vec![undefined; tables.block_positions.len()];
+        for (name, position) in &tables.block_positions {
+            let Some((object, block)) = tables.definitions.get(name) else { continue };
+            let path = tables.object_paths.get(object).filter(|path| objects.open(path).is_ok());
+            let object = path.map(|path| {
+                paths.iter().position(|known| known == path).unwrap_or_else(|| {
+                    paths.push(path);
+                    paths.len() - 1
+                }) as u32
+            });
+            manifest.blocks[*position as usize] = Block { object, ..block.clone() };
+        }
+        let identify = |path: &Path| {
+            let identity = objects.open(path)?.identity();
+            Ok(Object { path: identity.path, sha256: identity.sha256 })
+        };
+        manifest.objects = paths.into_iter().map(identify).collect::<Result<_>>()?;
+        manifest.chunks.clone_from(&tables.chunks);
+        manifest.streams = vec![Vec::new(); tables.stream_positions.len()];
+        for (chunks, position) in &tables.stream_positions {
+            manifest.streams[*position as usize].clone_from(chunks);
+        }
+        Ok(())
+    }
+
+    /// Ends the file.
+    pub fn finish(self, manifest: &Manifest) -> Result<()> {
+        let writer = self.writer.into_inner().unwrap_or_else(PoisonError::into_inner);
+        writer.finish(manifest).map(drop).map_err(|error| cannot_write(&self.name, error))
+    }
+}
+
+fn too_large() -> Problem {
+    Problem::new(
+        format!(
+            "the trace has passed its limit of {} GiB, or of 500 billion distinct events",
+            MAX_FILE_BYTES >> 30
+        ),
+        "shorten the audited region, or try fewer secrets with --runs",
+    )
+}

@@ -1,0 +1,51 @@
+//! Whether each secret mark's bytes varied. Traces say nothing of one that did not.
+
+use std::collections::BTreeSet;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+use vestigia_trace::file::UnvariedMark;
+
+use super::collect::{Pass, SecretMark};
+
+#[derive(Default)]
+pub struct Variation {
+    marks: FxHashMap<(u64, u32), Seen>,
+    passes: u64,
+}
+
+struct Seen {
+    first: SecretMark,
+    /// Its position among the marks of `fixed`, from 1; zero if `fixed` did not reach it.
+    number: u64,
+    passes: u64,
+    varied: bool,
+}
+
+impl Variation {
+    /// Adds a pass. The first must be that of `fixed`.
+    pub fn add(&mut self, pass: &Pass) {
+        for (number, mark) in (1..).zip(&pass.secret_marks) {
+            let number = if self.passes == 0 { number } else { 0 };
+            let new = Seen { first: *mark, number, passes: 0, varied: false };
+            let seen = self.marks.entry((mark.place, mark.execution)).or_insert(new);
+            seen.passes += 1;
+            seen.varied |= seen.first.digest != mark.digest;
+        }
+        self.passes += 1;
+    }
+
+    pub fn unvaried(&self) -> Vec<UnvariedMark> {
+        let varied = self.marks.values().filter(|seen| seen.varied);
+        let varied_places: FxHashSet<u64> = varied.map(|seen| seen.first.place).collect();
+        // The last rounds of a rejection loop are reached by one run alone, and cannot vary.
+        let is_late_round =
+            |seen: &Seen| seen.passes < self.passes && varied_places.contains(&seen.first.place);
+        let unvaried = self.marks.values().filter(|seen| !seen.varied && !is_late_round(seen));
+        let described = unvaried.map(|seen| UnvariedMark {
+            number: seen.number,
+            name: seen.first.mark.name().to_owned(),
+            length: seen.first.length,
+        });
+        described.collect::<BTreeSet<_>>().into_iter().collect()
+    }
+}

@@ -1,0 +1,180 @@
+//! The host's system calls that the standard library does not wrap.
+#![allow(unsafe_code)]
+
+use std::io;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
+use std::ptr;
+
+fn checked<T: PartialOrd + From<i8>>(result: T) -> io::Result<T> {
+    if result < T::from(0) { Err(io::Error::last_os_error()) } else { Ok(result) }
+}
+
+/// Ends the process at once: QEMU's own exit spends time discarding its translations.
+pub fn exit(status: i32) -> ! {
+    // SAFETY: it takes no pointer.
+    unsafe { libc::_exit(status) }
+}
+
+/// The process id, without libc's function, which the plugin replaces.
+pub fn real_pid() -> i32 {
+    // SAFETY: it takes no argument.
+    unsafe { libc::syscall(libc::SYS_getpid) as i32 }
+}
+
+/// Forks QEMU. Gives the child's id, or `None` in the child, which dies with its parent.
+/// The guest must have one thread, and it must be in a system call.
+pub fn fork() -> io::Result<Option<i32>> {
+    let parent = real_pid();
+    // SAFETY: the only other thread is QEMU's RCU thread, for which QEMU has fork handlers.
+    let child = checked(unsafe { libc::fork() })?;
+    // SAFETY: neither call takes a pointer.
+    if child == 0
+        && unsafe {
+            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) < 0 || libc::getppid() != parent
+        }
+    {
+        exit(crate::FAULT_STATUS);
+    }
+    Ok(Some(child).filter(|child| *child != 0))
+}
+
+/// Waits for a child to end, calls `before_reaping`, and gives its status.
+pub fn wait_for(child: i32, before_reaping: impl FnOnce()) -> io::Result<i32> {
+    let (mut info, mut status) = (MaybeUninit::zeroed(), 0);
+    // SAFETY: the pointer is valid for the call.
+    checked(unsafe {
+        libc::waitid(
+            libc::P_PID,
+            child as libc::id_t,
+            info.as_mut_ptr(),
+            libc::WEXITED | libc::WNOWAIT,
+        )
+    })?;
+    before_reaping();
+    // SAFETY: the pointer is valid for the call.
+    checked(unsafe { libc::waitpid(child, &raw mut status, 0) })?;
+    Ok(status)
+}
+
+/// Whether the process has a child that it has not waited for.
+pub fn has_children() -> bool {
+    let mut info = MaybeUninit::zeroed();
+    // SAFETY: the pointer is valid for the call.
+    unsafe {
+        libc::waitid(
+            libc::P_ALL,
+            0,
+            info.as_mut_ptr(),
+            libc::WEXITED | libc::WNOHANG | libc::WNOWAIT,
+        ) == 0
+    }
+}
+
+/// The guest's signal settings, put aside while the process waits for children of its own.
+pub struct QuietSignals {
+    mask: libc::sigset_t,
+    on_child: libc::sigaction,
+}
+
+impl QuietSignals {
+    pub fn new() -> Self {
+        // SAFETY: zeroes are valid in both structures, and mean the default action. The
+        // pointers are valid for the calls.
+        unsafe {
+            let (mut saved, mut all): (Self, libc::sigset_t) = std::mem::zeroed();
+            libc::sigfillset(&raw mut all);
+            libc::sigprocmask(libc::SIG_SETMASK, &raw const all, &raw mut saved.mask);
+            libc::sigaction(libc::SIGCHLD, &std::mem::zeroed(), &raw mut saved.on_child);
+            saved
+        }
+    }
+
+    pub fn restore(&self) {
+        // SAFETY: the pointers are valid for the calls.
+        unsafe {
+            libc::sigaction(libc::SIGCHLD, &raw const self.on_child, ptr::null_mut());
+            libc::sigprocmask(libc::SIG_SETMASK, &raw const self.mask, ptr::null_mut());
+        }
+    }
+}
+
+pub fn stat(descriptor: RawFd) -> io::Result<libc::stat> {
+    let mut status = MaybeUninit::zeroed();
+    // SAFETY: the pointer is valid for the call.
+    checked(unsafe { libc::fstat(descriptor, status.as_mut_ptr()) })?;
+    // SAFETY: the call filled it.
+    Ok(unsafe { status.assume_init() })
+}
+
+/// The flags that a descriptor was opened with.
+pub fn open_flags(descriptor: RawFd) -> io::Result<i32> {
+    // SAFETY: it takes no pointer.
+    checked(unsafe { libc::fcntl(descriptor, libc::F_GETFL) })
+}
+
+/// Gives a read-only descriptor an offset of its own, which other processes do not move.
+pub fn unshare_offset(descriptor: RawFd) -> io::Result<()> {
+    let path = format!("/proc/self/fd/{descriptor}\0");
+    // SAFETY: the path ends in a zero byte, and the new descriptor has no other owner.
+    unsafe {
+        let fresh =
+            OwnedFd::from_raw_fd(checked(libc::open(path.as_ptr().cast(), libc::O_RDONLY))?);
+        let offset = checked(libc::lseek(descriptor, 0, libc::SEEK_CUR))?;
+        checked(libc::lseek(fresh.as_raw_fd(), offset, libc::SEEK_SET))?;
+        let closes_on_exec = libc::fcntl(descriptor, libc::F_GETFD) & libc::FD_CLOEXEC != 0;
+        checked(libc::dup3(
+            fresh.as_raw_fd(),
+            descriptor,
+            if closes_on_exec { libc::O_CLOEXEC } else { 0 },
+        ))?;
+    }
+    Ok(())
+}
+
+fn span(address: usize, length: usize) -> libc::iovec {
+    libc::iovec { iov_base: ptr::with_exposed_provenance_mut(address), iov_len: length }
+}
+
+/// Reads this process's memory through the kernel, which refuses a bad address without a fault.
+pub fn copy_in(address: u64, bytes: &mut [u8]) -> Option<()> {
+    let (local, remote) = (
+        span(bytes.as_mut_ptr().expose_provenance(), bytes.len()),
+        span(address as usize, bytes.len()),
+    );
+    // SAFETY: the kernel writes only to `bytes`.
+    let copied =
+        unsafe { libc::process_vm_readv(real_pid(), &raw const local, 1, &raw const remote, 1, 0) };
+    (copied == bytes.len() as isize).then_some(())
+}
+
+/// Writes the guest's memory in the same way.
+pub fn copy_out(address: u64, bytes: &[u8]) -> Option<()> {
+    let (local, remote) = (
+        span(bytes.as_ptr().expose_provenance(), bytes.len()),
+        span(address as usize, bytes.len()),
+    );
+    // SAFETY: the guest named this memory, and could have written there itself.
+    let copied = unsafe {
+        libc::process_vm_writev(real_pid(), &raw const local, 1, &raw const remote, 1, 0)
+    };
+    (copied == bytes.len() as isize).then_some(())
+}
+
+// A plugin cannot change what a system call returns. So the launcher also preloads the plugin,
+// and these take the place of the libc functions that QEMU calls to serve the guest.
+
+#[unsafe(no_mangle)]
+extern "C" fn getpid() -> libc::pid_t {
+    crate::alike::pid_for_guest().unwrap_or_else(real_pid)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn time(out: Option<&mut libc::time_t>) -> libc::time_t {
+    let real = || std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+    let seconds = crate::alike::seconds_for_guest().unwrap_or_else(real) as libc::time_t;
+    if let Some(out) = out {
+        *out = seconds;
+    }
+    seconds
+}

@@ -1,0 +1,123 @@
+//! A block under translation, and the callbacks that can be put into it.
+
+use std::ffi::{c_uint, c_void};
+use std::marker::PhantomData;
+use std::ptr;
+
+use qemu_plugin_sys as sys;
+use sys::qemu_plugin_cb_flags::{QEMU_PLUGIN_CB_NO_REGS, QEMU_PLUGIN_CB_R_REGS};
+use vestigia_trace::event::Event;
+
+use super::api;
+
+/// Called with the vCPU and the word that was given with the callback.
+pub type OnRun = unsafe extern "C" fn(c_uint, *mut c_void);
+/// Called with the vCPU, QEMU's description of the access, its address and that word.
+pub type OnAccess = unsafe extern "C" fn(c_uint, u32, u64, *mut c_void);
+
+/// Made only by QEMU, as the argument of the translation callback.
+#[repr(transparent)]
+pub struct Block(*mut sys::qemu_plugin_tb);
+
+/// One instruction of a [`Block`].
+pub struct Instruction<'a>(*mut sys::qemu_plugin_insn, PhantomData<&'a Block>);
+
+impl Block {
+    pub fn instructions(&self) -> impl ExactSizeIterator<Item = Instruction<'_>> {
+        // SAFETY: the block is under translation.
+        let count = unsafe { sys::qemu_plugin_tb_n_insns(self.0) };
+        // SAFETY: likewise, and the index is below its length.
+        (0..count).map(|index| {
+            Instruction(unsafe { sys::qemu_plugin_tb_get_insn(self.0, index) }, PhantomData)
+        })
+    }
+
+    pub fn on_entry(&self, callback: OnRun, word: u64) {
+        // SAFETY: the block is under translation, and QEMU only hands the word back.
+        unsafe {
+            sys::qemu_plugin_register_vcpu_tb_exec_cb(
+                self.0,
+                Some(callback),
+                QEMU_PLUGIN_CB_NO_REGS,
+                opaque(word),
+            )
+        }
+    }
+}
+
+impl Instruction<'_> {
+    pub fn address(&self) -> u64 {
+        // SAFETY: the instruction's block is under translation.
+        unsafe { sys::qemu_plugin_insn_vaddr(self.0) }
+    }
+
+    /// Where the instruction lies in QEMU's own address space, unless QEMU made it up.
+    pub fn host_address(&self) -> Option<u64> {
+        // SAFETY: the instruction's block is under translation.
+        Some(unsafe { sys::qemu_plugin_insn_haddr(self.0) }.addr() as u64)
+            .filter(|address| *address != 0)
+    }
+
+    /// Appends the instruction's bytes to `code`, and gives how many they are.
+    pub fn append_to(&self, code: &mut Vec<u8>) -> usize {
+        type CopyOut = unsafe extern "C" fn(*const sys::qemu_plugin_insn, *mut u8, usize) -> usize;
+        // SAFETY: the instruction's block is under translation. API 3 changed `insn_data`, under
+        // the same name, from lending the instruction's `size` bytes to copying them out.
+        unsafe {
+            let (start, size) = (code.len(), sys::qemu_plugin_insn_size(self.0));
+            code.resize(start + size, 0);
+            let room = code.as_mut_ptr().add(start);
+            if api() >= 3 {
+                std::mem::transmute::<*const (), CopyOut>(sys::qemu_plugin_insn_data as *const ())(
+                    self.0, room, size,
+                );
+            } else if size > 0 {
+                room.copy_from_nonoverlapping(sys::qemu_plugin_insn_data(self.0).cast(), size);
+            }
+            size
+        }
+    }
+
+    /// QEMU 7.2 confuses its filters for loads and stores, so this always asks for both.
+    pub fn on_access(&self, callback: OnAccess, word: u64) {
+        let both = sys::qemu_plugin_mem_rw::QEMU_PLUGIN_MEM_RW;
+        // SAFETY: the instruction's block is under translation, and QEMU only hands the word back.
+        unsafe {
+            sys::qemu_plugin_register_vcpu_mem_cb(
+                self.0,
+                Some(callback),
+                QEMU_PLUGIN_CB_NO_REGS,
+                both,
+                opaque(word),
+            )
+        }
+    }
+
+    /// The callback runs before the instruction, and may read registers.
+    pub fn before(&self, callback: OnRun, word: u64) {
+        // SAFETY: the instruction's block is under translation, and QEMU only hands the word back.
+        unsafe {
+            sys::qemu_plugin_register_vcpu_insn_exec_cb(
+                self.0,
+                Some(callback),
+                QEMU_PLUGIN_CB_R_REGS,
+                opaque(word),
+            )
+        }
+    }
+}
+
+fn opaque(word: u64) -> *mut c_void {
+    ptr::without_provenance_mut(word as usize)
+}
+
+/// The size and direction in QEMU's description of an access.
+pub fn access_shape(description: u32) -> u8 {
+    // SAFETY: both functions only pick bits out of their argument.
+    unsafe {
+        Event::access_shape(
+            sys::qemu_plugin_mem_size_shift(description),
+            sys::qemu_plugin_mem_is_store(description),
+        )
+    }
+}

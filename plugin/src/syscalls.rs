@@ -1,0 +1,125 @@
+//! The guest's system calls, on their way in and out.
+
+use std::cell::Cell;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use vestigia_trace::channel::{Fault, Notice, Role, SyscallRule};
+use vestigia_trace::digest;
+use vestigia_trace::event::Event;
+use vestigia_trace::mark::PRCTL_OPTION;
+
+use crate::tracer::{self, Owner};
+use crate::{LANE, alike, fail, guest, host, marks, notice, plugin, server, translate};
+
+/// Whether this process is one that the harness forked.
+static IS_HARNESS_CHILD: AtomicBool = AtomicBool::new(false);
+
+#[derive(Clone, Copy, Default)]
+struct Call {
+    vcpu: u32,
+    role: Role,
+    arguments: [u64; 6],
+}
+
+thread_local! {
+    static IN_PROGRESS: Cell<Call> = const { Cell::new(Call { vcpu: 0, role: Role::Plain, arguments: [0; 6] }) };
+}
+
+/// What QEMU is doing for this thread.
+pub fn role_in_progress() -> Role {
+    IN_PROGRESS.get().role
+}
+
+pub fn entered(vcpu: u32, number: i64, arguments: [u64; 6]) {
+    let arguments = arguments.map(guest::word);
+    let rules = &plugin().channel.settings().syscalls;
+    let rule = rules.get(number as usize).copied().unwrap_or(SyscallRule::UNKNOWN);
+    let role = match rule.role() {
+        Role::Clone if arguments[0] & libc::CLONE_THREAD as u64 == 0 => Role::Fork,
+        role => role,
+    };
+    if role == Role::Prctl && arguments[0] == PRCTL_OPTION {
+        return marks::serve(vcpu, arguments[1], IS_HARNESS_CHILD.load(Relaxed));
+    }
+    guest::forget_writable_pages();
+    IN_PROGRESS.set(Call { vcpu, role, arguments });
+    if IS_HARNESS_CHILD.load(Relaxed) {
+        return;
+    }
+    if let Some(mut owner) = Owner::in_region(vcpu) {
+        let compared = compared_arguments(role, rule.arguments, arguments);
+        let event = Event::syscall(
+            number as u16,
+            digest(bytemuck::cast_slice(&compared)),
+            role == Role::SignalReturn,
+        );
+        owner.producer().push(event);
+        if role == Role::Sends {
+            notice(Notice::SyscallBuffer);
+        }
+    }
+    match role {
+        Role::Exec => fail(Fault::Exec, 0),
+        Role::ExitThread | Role::ExitProcess => {
+            if let Some(mut owner) = Owner::of(vcpu) {
+                marks::finish(&mut owner);
+                tracer::disown();
+            }
+            if role == Role::ExitProcess && LANE.get().is_some() {
+                host::exit(arguments[0] as i32);
+            }
+        }
+        Role::Clone => {
+            server::forbid_forking();
+            // The new thread may not get to run before the region ends, but in another run it may.
+            if tracer::region_is_open() {
+                notice(Notice::OtherThread);
+            }
+        }
+        Role::Fork => {
+            marks::harness_forked();
+            if tracer::region_is_open() {
+                notice(Notice::ChildProcess);
+            }
+        }
+        Role::NotInherited => server::forbid_forking(),
+        Role::Signal if arguments[0] as i32 == alike::CONSTANT_PID => {
+            notice(Notice::SignalsItself);
+            fail(Fault::Unsupported, 0);
+        }
+        _ => {}
+    }
+}
+
+pub fn returned(result: i64) {
+    let Call { vcpu, role, arguments } = IN_PROGRESS.take();
+    match role {
+        Role::Fork if result == 0 => {
+            IS_HARNESS_CHILD.store(true, Relaxed);
+            tracer::disown();
+            translate::stop_instrumenting();
+        }
+        Role::Maps if translate::is_instrumenting() => translate::forget_mappings(),
+        _ if result >= 0 => alike::after_syscall(vcpu, role, arguments, result as u64),
+        _ => {}
+    }
+}
+
+/// The arguments with those that the kernel ignores set to zero: they may hold any leftover.
+fn compared_arguments(role: Role, mask: u8, mut arguments: [u64; 6]) -> [u64; 6] {
+    let operation = arguments[1] as i32;
+    let mask = match role {
+        Role::Futex => match operation & libc::FUTEX_CMD_MASK {
+            libc::FUTEX_WAKE => 0b111,
+            libc::FUTEX_WAIT => 0b1111,
+            libc::FUTEX_WAIT_BITSET => 0b10_1111,
+            _ => mask,
+        },
+        Role::Fcntl if [libc::F_GETFD, libc::F_GETFL].contains(&operation) => 0b11,
+        _ => mask,
+    };
+    for (position, argument) in arguments.iter_mut().enumerate() {
+        *argument *= u64::from(mask >> position & 1);
+    }
+    arguments
+}

@@ -1,0 +1,131 @@
+//! What the recorder tells the plugin before QEMU starts.
+
+use bytemuck::{Pod, Zeroable};
+
+/// What a system call means to the plugin, whatever its number on the guest's ISA.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Role {
+    /// Nothing special.
+    #[default]
+    Plain,
+    /// It hands the kernel bytes to read.
+    Sends,
+    /// `prctl`, which carries the marks.
+    Prctl,
+    /// Ends a thread.
+    ExitThread,
+    /// Ends the process.
+    ExitProcess,
+    /// Replaces the program.
+    Exec,
+    /// Makes a thread or a process, as its first argument says.
+    Clone,
+    /// Makes a process.
+    Fork,
+    /// Sets up something that a forked process would not inherit.
+    NotInherited,
+    /// May put a file where other memory was.
+    Maps,
+    /// `getrandom`.
+    GetRandom,
+    /// Reads a descriptor into a buffer.
+    Read,
+    /// Reads a descriptor into a list of buffers.
+    ReadVector,
+    /// Writes seconds and nanoseconds, as words, through its second argument.
+    Clock,
+    /// The same with 64-bit fields on a 32-bit ISA.
+    Clock64,
+    /// `gettimeofday`.
+    TimeOfDay,
+    /// `time`.
+    Time,
+    /// `getpid`.
+    GetPid,
+    /// Sends a signal to the process that its first argument names.
+    Signal,
+    /// Returns from a signal handler.
+    SignalReturn,
+    /// `futex`, whose operation decides how many arguments it has.
+    Futex,
+    /// `fcntl`, likewise.
+    Fcntl,
+}
+
+/// How the plugin treats one system call.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct SyscallRule {
+    role: u8,
+    /// Bit N is set if argument N is compared. The other registers hold leftovers.
+    pub arguments: u8,
+}
+
+impl SyscallRule {
+    /// For a call that nobody has described: a false alarm is better than a missed leak.
+    pub const UNKNOWN: Self = Self::new(Role::Plain, 0b11_1111);
+
+    /// A rule with this role and these compared arguments.
+    pub const fn new(role: Role, arguments: u8) -> Self {
+        Self { role: role as u8, arguments }
+    }
+
+    /// What the call means.
+    pub fn role(self) -> Role {
+        use Role::*;
+        const ALL: [Role; 22] = [
+            Plain,
+            Sends,
+            Prctl,
+            ExitThread,
+            ExitProcess,
+            Exec,
+            Clone,
+            Fork,
+            NotInherited,
+            Maps,
+            GetRandom,
+            Read,
+            ReadVector,
+            Clock,
+            Clock64,
+            TimeOfDay,
+            Time,
+            GetPid,
+            Signal,
+            SignalReturn,
+            Futex,
+            Fcntl,
+        ];
+        ALL.into_iter().find(|role| *role as u8 == self.role).unwrap_or_default()
+    }
+}
+
+/// The entry of a routine that divides in software.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Pod, Zeroable)]
+#[repr(C)]
+pub struct Watch {
+    /// Its address in the running guest. Zero in an unused entry.
+    pub address: u64,
+    /// How many argument registers hold its operands.
+    pub registers: u64,
+}
+
+/// The part of the channel that never changes.
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+#[repr(C)]
+pub struct Settings {
+    /// How many lanes follow.
+    pub lanes: u64,
+    /// The longest given secret that a job will hold.
+    pub given_bytes: u64,
+    /// Non-zero to run one job in place, even if forking is safe.
+    pub in_place: u64,
+    /// Non-zero to let the harness see its real process id.
+    pub real_pid: u64,
+    /// Where to read operands, beside at division instructions.
+    pub watches: [Watch; 64],
+    /// By system call number.
+    pub syscalls: [SyscallRule; 512],
+}
