@@ -16,7 +16,7 @@ use crate::problem::{Context, Problem, Result};
 use crate::report::Report;
 
 /// Roughly the bytes that a report may spend on each of: sites, other errors, and callers.
-const BUDGET: usize = 6 << 20;
+const BUDGET: usize = 4 << 20;
 
 /// Reads the files, each once however often it is named, into one report.
 pub fn read(paths: &[PathBuf]) -> Result<Report> {

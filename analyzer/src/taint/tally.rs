@@ -83,6 +83,10 @@ pub fn tally(
         for (signature, (error, total, is_inherited)) in totals(processes, pid, root, parked) {
             let mut count =
                 split(&signature, total, marks.starts_inside(pid), marks.boundaries(pid));
+            // A thread that the pass started may finish its work after the pass has ended.
+            if error.thread != 1 {
+                count.inside += std::mem::take(&mut count.after);
+            }
             if pid == root {
                 in_root.insert(signature, count);
             } else if is_inherited {

@@ -54,6 +54,8 @@ pub enum Origin {
 pub struct Error {
     /// The number by which the counts refer to it.
     pub unique: u64,
+    /// valgrind's number for the thread. The main one is 1.
+    pub thread: u64,
     /// memcheck's name for the kind.
     pub kind: String,
     /// memcheck's description.
@@ -319,6 +321,7 @@ impl State {
         let (text, error, frame) = (self.text.trim(), &mut self.error, &mut self.frame);
         match name {
             "unique" => error.unique = number(text).unwrap_or_default(),
+            "tid" => error.thread = number(text).unwrap_or_default(),
             "kind" | "signame" => error.kind = text.to_owned(),
             "what" | "text" if error.what.is_empty() => error.what = text.to_owned(),
             "auxwhat" if text.starts_with("Uninitialised value was created") => {

@@ -45,6 +45,22 @@ fn the_region_ends_with_the_pass() {
 }
 
 #[test]
+fn a_thread_that_outlives_the_pass_is_still_audited() {
+    let outcome = quick(
+        "#include <pthread.h>
+        static volatile int is_over;
+        static void *work(void *unused) { while (!is_over) usleep(1000); LEAK; return unused; }
+        int main(void) {
+          pthread_t thread;
+          while (vestigia_next()) { MARK; pthread_create(&thread, NULL, work, NULL); }
+          is_over = 1;
+          pthread_join(thread, NULL);
+        }",
+    );
+    assert_eq!(sites(&outcome), ["address work:5 x1"]);
+}
+
+#[test]
 fn a_second_loop_is_never_passed_over_in_silence() {
     quick(
         "int main(void) { while (vestigia_next()) MARK; while (vestigia_next()) { MARK; LEAK; } }",
