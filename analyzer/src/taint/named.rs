@@ -43,7 +43,7 @@ pub fn instructions(stack: &[xml::Frame]) -> impl Iterator<Item = &[xml::Frame]>
 pub fn isa_of(stack: &[xml::Frame]) -> Isa {
     let first = stack.first().map_or(0, |frame| frame.ip);
     let is_aligned =
-        first % 4 == 0 && stack.iter().all(|frame| frame.ip == first || frame.ip % 4 == 3);
+        first.is_multiple_of(4) && stack.iter().all(|frame| frame.ip == first || frame.ip % 4 == 3);
     let says_x86 = stack.iter().flat_map(|frame| &frame.object).any(|path| path.contains("x86_64"));
     if is_aligned && !says_x86 { Isa::Aarch64 } else { Isa::X86_64 }
 }
