@@ -79,3 +79,12 @@ make_scratch() {
   trap 'exit 130' INT
   trap 'exit 143' TERM
 }
+
+# Sets `vestigia` to the binary that $VESTIGIA names, or else to a fresh release build.
+find_vestigia() {
+  vestigia=${VESTIGIA:-}
+  [ -z "$vestigia" ] || return 0
+  say "Building vestigia"
+  cargo build --quiet --release --locked --manifest-path "$project_root/analyzer/Cargo.toml" --bin vestigia
+  vestigia=$(realpath "${CARGO_TARGET_DIR:-$project_root/target}/release/vestigia")
+}

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use super::{
     Doubt, Names, Offset, OtherError, Report, Site, Sources, Stack, StackFrame, Unchecked,
 };
-use crate::findings::{Findings, Location, RawSite};
+use crate::findings::{Class, Findings, LinkAddr, Location, RawSite};
 use crate::problem::Result;
 use crate::symbolise::{Frame, Objects};
 
@@ -69,6 +69,9 @@ impl Namer<'_> {
         if raw.callers.is_empty() {
             raw.callers.push(Vec::new());
         }
+        if raw.class == Class::Division {
+            self.move_off_closing_brace(&raw.at);
+        }
         let mut stacks = BTreeSet::new();
         for callers in &raw.callers {
             let mut stack = self.stack([&raw.at].into_iter().chain(callers));
@@ -97,6 +100,33 @@ impl Namer<'_> {
             witness: raw.witness,
             footprint: raw.footprint,
             disassembly,
+        }
+    }
+
+    /// gcc gives the last operation of `return a / b;` the line of the function's closing brace.
+    /// No brace divides, so the division takes the line of the code before it.
+    fn move_off_closing_brace(&mut self, at: &Location) {
+        const LOOK_BACK_BYTES: u64 = 64;
+        let mut frames = self.frames(at);
+        let Some(StackFrame { file: Some(file), line: Some(line), function, .. }) =
+            frames.first().cloned()
+        else {
+            return;
+        };
+        if self.sources.line(&file, line).is_none_or(|text| text.trim() != "}") {
+            return;
+        }
+        let earlier = (1..=LOOK_BACK_BYTES.min(at.offset.0)).find_map(|back| {
+            let before = Location { offset: LinkAddr(at.offset.0 - back), ..at.clone() };
+            self.frames(&before)
+                .into_iter()
+                .find(|frame| frame.function == function && frame.line != Some(line))
+        });
+        if let (Some(earlier), Some(own)) =
+            (earlier.filter(|frame| frame.file == Some(file)), frames.first_mut())
+        {
+            (own.line, own.column) = (earlier.line, earlier.column);
+            self.named.insert(at.clone(), frames);
         }
     }
 

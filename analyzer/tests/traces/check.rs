@@ -1,0 +1,145 @@
+//! Explaining sites, and what `check` adds to each instrument.
+
+use vestigia::isa::Isa;
+
+use crate::answers::{Via, built, holds, is_unchecked, sites};
+use crate::common::Scratch;
+
+#[test]
+fn a_rare_decision_among_distinct_outputs_excuses_nothing() {
+    let text = "int main(void) {
+          uint8_t k[8] = {0};
+          vestigia_secret(k, 8);
+          uint32_t out = k[2] | k[3] << 8 | k[4] << 16;
+          int accepted = (k[0] & 15) == 11;
+          vestigia_public(&out, 4), vestigia_public(&accepted, sizeof accepted);
+          sink = table[out & 255];
+          sink = table[(k[1] | 1) & -accepted]; // leak: address
+        }";
+    let report = holds(Via::Diff, text, &[]);
+    assert!(sites(&report, "declassified")[0]["reason"].as_str().unwrap().contains("pinned"));
+}
+
+#[test]
+fn an_arm_that_one_run_takes_is_compared_through_replays() {
+    let text = "int main(void) {
+          uint32_t k[2] = {0};
+          vestigia_secret(k, 8);
+          int accepted = !(k[0] | k[1]);
+          vestigia_public(&accepted, sizeof accepted);
+          if (accepted)
+            sink = table[k[1] & 255]; // leak: address
+        }";
+    holds(Via::Diff, text, &["--runs", "8", "--no-designed"]);
+}
+
+#[test]
+fn a_replay_that_fails_excuses_nothing() {
+    let text = "int main(void) {
+          uint8_t k = 0;
+          vestigia_secret(&k, 1);
+          uint8_t out = k;
+          vestigia_public(&out, 1);
+          sink = table[out]; // leak: address
+          return out != k;
+        }";
+    let report = holds(Via::Diff, text, &["--runs", "8"]);
+    assert!(report["sites"][0]["note"].as_str().unwrap().contains("excuses nothing"));
+}
+
+#[test]
+fn taint_overrules_replays_that_agree() {
+    let text = "int main(void) {
+          uint64_t k = 1;
+          vestigia_secret(&k, 8);
+          uint8_t out = k;
+          vestigia_public(&out, 1);
+          sink = table[out ^ (k * 0x9e3779b97f4a7c15u == 0x1234567887654321u)]; // leak: address
+        }";
+    holds(Via::Check, text, &["--runs", "8"]);
+}
+
+#[test]
+fn a_branch_is_not_the_result_without_all_the_evidence() {
+    let harness = |result: &str| {
+        format!(
+            "int main(void) {{
+              uint8_t k[2] = {{0}};
+              vestigia_secret(k, 2);
+              if (k[0] & 1) // leak: control
+                sink = 1;
+              int result = {result};
+              vestigia_public(&result, sizeof result);
+            }}"
+        )
+    };
+    holds(Via::Check, &harness("k[1] & 1"), &["--runs", "32"]);
+    holds(Via::Check, &harness("k[0]"), &["--runs", "32"]);
+    holds(Via::Check, &harness("k[0] & 1"), &["--runs", "8"]);
+}
+
+#[test]
+fn the_search_finds_a_witness_that_replays_or_says_how_far_it_went() {
+    let text = "int main(void) {
+          uint64_t k[2] = {0};
+          vestigia_secret(k, 16);
+          if ((k[0] & 31) == 21) // leak: control
+            sink = 1;
+          if (k[1] == 0x0123456789abcdef) // leak: control (taint)
+            sink = 2;
+        }";
+    let report = holds(Via::Check, text, &["--runs", "1"]);
+    let [found, rare] = sites(&report, "leak")[..] else { panic!("{report}") };
+    assert!(
+        rare["witness"].is_null() && rare["note"].as_str().unwrap().contains("192 further secrets")
+    );
+    let [first, second] = [0, 1].map(|side| found["witness"]["secrets"][side].as_str().unwrap());
+    holds(Via::Diff, text, &["--secret", first, "--secret", second]);
+}
+
+#[test]
+fn one_instrument_covers_the_other_and_says_so() {
+    let unvaried = "int main(void) { uint8_t k = 1; vestigia_derived(&k, 1); sink = k; }";
+    assert!(is_unchecked(&holds(Via::Check, unvaried, &["--runs", "2"]), "unvaried-mark"));
+    let both_blind = built(
+        "int main(void) { uint8_t k = 1; volatile uint8_t *fresh = malloc(1); vestigia_derived(&k, 1); sink = table[*fresh ^ k]; }",
+    );
+    both_blind.analyse(Via::Check, &["--runs", "2"]).refuses(&["same in every run"]);
+}
+
+#[test]
+fn traces_alone_check_riscv64_and_no_file_is_left() {
+    let (scratch, temporary) = (Scratch::new(), Scratch::new());
+    scratch.build(Isa::Riscv64, "cases/decoys.c", &[]);
+    let mut command = scratch.command(&["check", "--runs", "4", "--format", "json", "--", "./h"]);
+    let report =
+        crate::common::Outcome::of(command.env("TMPDIR", temporary.path())).exits(0).json();
+    assert!(is_unchecked(&report, "taint"));
+    assert_eq!((scratch.file_names(), temporary.file_names()), (vec!["h".to_owned()], vec![]));
+    scratch.analyse(Via::Check, &["--runs", "4", "--require", "taint"]).refuses(&["taint"]);
+}
+
+#[test]
+fn only_the_operands_of_a_division_count() {
+    let text = "volatile uint64_t public = 1000; volatile uint32_t divisor;
+        int main(void) {
+          uint32_t k = 1;
+          vestigia_secret(&k, 4);
+          sink = (uint32_t)(public | (uint64_t)k << 32) / (uint32_t)public;
+          divisor = k | 1;
+          sink = 1000000 % divisor; // leak: division
+          sink = 1;
+        }";
+    assert!(!is_unchecked(&holds(Via::Diff, text, &["--runs", "4"]), "division"));
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn an_older_cpu_reaches_the_fallback_of_openssl() {
+    let scratch = Scratch::new();
+    scratch.build(Isa::X86_64, "libraries/openssl_evp_aes.c", &["-lcrypto"]);
+    scratch.analyse(Via::Check, &["--runs", "4"]).exits(0);
+    let report = scratch.analyse(Via::Check, &["--runs", "4", "--cpu", "qemu64"]).exits(1).json();
+    let detail = report["unchecked_details"]["cpu-features"]["detail"].as_str().unwrap();
+    assert!(detail.contains("only taint had") && detail.contains("AES-NI"), "{detail}");
+}

@@ -1,0 +1,70 @@
+//! The `vestigia_next` loop.
+
+use crate::answers::{Via, built, holds};
+
+fn in_loop(before: &str, body: &str) -> String {
+    format!(
+        "int main(void) {{ {before}\n while (vestigia_next()) {{ uint8_t k[2] = {{0}}; vestigia_secret(k, 2);\n{body}\n}} }}"
+    )
+}
+
+#[test]
+fn one_secret_in_thousands_is_found_and_replays() {
+    let text = in_loop("", "if (k[0] == 77 && k[1] % 16 == 3) // leak: control\n sink = 1;");
+    let report = holds(Via::Diff, &text, &["--runs", "20000"]);
+    let witness = report["sites"][0]["witness"]["secrets"][1].as_str().unwrap();
+    holds(Via::Diff, &text, &["--secret", witness]);
+}
+
+#[test]
+fn a_clean_loop_counts_all_its_secrets() {
+    let report = holds(Via::Diff, &in_loop("", "sink = k[0];"), &["--runs", "40000"]);
+    assert_eq!(report["provenance"]["secrets"]["diff"]["random"], 40000);
+}
+
+#[test]
+fn a_cached_schedule_leaks_in_the_first_pass_alone() {
+    holds(
+        Via::Diff,
+        &in_loop("int cached = 0;", "if (!cached++)\n sink = table[k[0]]; // leak: address"),
+        &[],
+    );
+}
+
+#[test]
+fn passes_that_differ_by_themselves_are_no_leak() {
+    holds(
+        Via::Diff,
+        &in_loop("unsigned pass = 0;", "sink = table[pass++ % 3];"),
+        &["--runs", "16"],
+    );
+}
+
+#[test]
+fn fixed_is_the_first_pass_even_if_later_ones_inherit_replaced_bytes() {
+    let text = "int main(void) { uint8_t k[2] = {9, 9};
+        while (vestigia_next()) { vestigia_secret(k, 2);
+          if (k[0] == 9 && k[1] == (uint8_t)~9) // leak: control
+            sink = 1;
+        } }";
+    holds(Via::Diff, text, &[]);
+}
+
+#[test]
+fn a_leak_in_later_passes_alone_is_never_clean() {
+    let scratch = built(&in_loop("uint8_t last = 0;", "sink = table[last]; last = k[0];"));
+    scratch.analyse(Via::Diff, &["--runs", "16"]).refuses(&["later pass"]);
+}
+
+#[test]
+fn a_second_loop_is_never_clean() {
+    let scratch = built(&in_loop("for (int twice = 0; twice < 2; twice++)", "sink = k[0];"));
+    scratch.analyse(Via::Diff, &["--runs", "16"]).refuses(&["after its vestigia_next loop"]);
+}
+
+#[test]
+fn a_crash_in_the_loop_names_its_secret() {
+    built(&in_loop("", "if (k[0] == 0xff && !k[1]) abort();"))
+        .record(&[])
+        .refuses(&["SIGABRT", "flip:0"]);
+}

@@ -1,0 +1,13 @@
+//! `record`, `diff`, `check`, `show` and `doctor`, on the real QEMU and valgrind.
+
+mod answers;
+mod check;
+#[path = "../common/mod.rs"]
+mod common;
+mod faults;
+mod generated;
+mod known;
+mod loops;
+mod refusals;
+mod surroundings;
+mod usage;
