@@ -102,7 +102,7 @@ fn one_instrument_covers_the_other_and_says_so() {
     let unvaried = "int main(void) { uint8_t k = 1; vestigia_derived(&k, 1); sink = k; }";
     assert!(is_unchecked(&holds(Via::Check, unvaried, &["--runs", "2"]), "unvaried-mark"));
     let both_blind = built(
-        "int main(void) { uint8_t k = 1; volatile uint8_t *fresh = malloc(1); vestigia_derived(&k, 1); sink = table[*fresh ^ k]; }",
+        "int main(void) { uint8_t k = 1; volatile uint8_t *fresh = malloc(1); vestigia_derived(&k, 1); sink = table[*fresh] ^ k; }",
     );
     both_blind.analyse(Via::Check, &["--runs", "2"]).refuses(&["same in every run"]);
 }
