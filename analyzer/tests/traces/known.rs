@@ -83,7 +83,8 @@ fn the_result_branch_is_explained_on_aarch64() {
 fn riscv64_thumb_and_arm() {
     try_cases(&CORE, Via::Diff, Isa::Riscv64, &[], &FEW);
     try_cases(&CORE, Via::Diff, Isa::Arm, &["-mthumb"], &FEW);
-    try_cases(&CORE, Via::Diff, Isa::Arm, &["-marm", "-static"], &FEW);
+    // In ARM mode, the first case has a conditional store and no branch.
+    try_cases(&CORE[1..], Via::Diff, Isa::Arm, &["-marm", "-static"], &FEW);
     for mode in ["-mthumb", "-marm"] {
         try_cases(&["division"], Via::Diff, Isa::Arm, &[mode, "-mcpu=cortex-a15"], &FEW);
     }
