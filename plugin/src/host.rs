@@ -28,15 +28,15 @@ pub fn fork() -> io::Result<Option<i32>> {
     let parent = real_pid();
     // SAFETY: the only other thread is QEMU's RCU thread, for which QEMU has fork handlers.
     let child = checked(unsafe { libc::fork() })?;
-    // SAFETY: neither call takes a pointer.
-    if child == 0
-        && unsafe {
-            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) < 0 || libc::getppid() != parent
-        }
-    {
+    if child != 0 {
+        return Ok(Some(child));
+    }
+    // SAFETY: it takes no pointer.
+    checked(unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) })?;
+    if std::os::unix::process::parent_id() != parent as u32 {
         exit(crate::FAULT_STATUS);
     }
-    Ok(Some(child).filter(|child| *child != 0))
+    Ok(None)
 }
 
 /// Waits for a child to end, calls `before_reaping`, and gives its status.

@@ -73,7 +73,12 @@ fn merge_both(mut findings: Findings, mut tainted: Findings) -> Findings {
                     .extend(doubt.at);
                 // Only traces see divisions, so their blind spot is one for divisions too.
                 if cover == "taint" {
-                    findings.unchecked.extend(tainted.unchecked.remove_entry("division"));
+                    let detail =
+                        "Only traces compare the operands of divisions, and they had a blind spot.";
+                    findings
+                        .unchecked
+                        .entry("division")
+                        .or_insert(Gap { detail: detail.to_owned(), at: Vec::new() });
                 }
             }
             _ => add_doubt(&mut findings, doubt),

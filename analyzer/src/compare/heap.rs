@@ -45,7 +45,12 @@ impl Heap {
     }
 
     /// Whether these `addresses`, one for each of the `members`, are one place in a moved block.
-    pub fn explains(&mut self, members: &[usize], addresses: &[u64]) -> bool {
+    pub fn explains(&mut self, members: &[usize], addresses: &[u64], access_bytes: u32) -> bool {
+        // `memset` and `memcpy` round an address to their vector's size, which exceeds a block's alignment.
+        let size = u64::from(access_bytes);
+        let is_rounded = size >= BEFORE_ANCHOR
+            && addresses.iter().all(|address| address % (2 * BEFORE_ANCHOR) == 0);
+        let slack = if is_rounded { BEFORE_ANCHOR } else { 0 };
         let distance = |shift: &Shift| {
             let mut distances = members.iter().zip(addresses).map(|(member, address)| {
                 Some(shift.anchors[*member])
@@ -53,7 +58,9 @@ impl Heap {
                     .and_then(|anchor| (address + BEFORE_ANCHOR).checked_sub(anchor))
             });
             let first = distances.next()?.filter(|distance| *distance <= shift.reach)?;
-            distances.all(|distance| distance == Some(first)).then_some(first)
+            distances
+                .all(|distance| distance.is_some_and(|distance| distance.abs_diff(first) <= slack))
+                .then_some(first)
         };
         let Some((rank, distance)) =
             self.shifts.iter().enumerate().find_map(|(rank, shift)| Some((rank, distance(shift)?)))
@@ -87,7 +94,7 @@ impl Heap {
             }
         };
         if let Some(blocks) = members.iter().map(block).collect::<Option<Vec<_>>>()
-            && !self.explains(members, &blocks)
+            && !self.explains(members, &blocks, 1)
         {
             self.learn(members, &blocks);
         }
@@ -102,10 +109,10 @@ mod tests {
     fn only_the_same_shift_at_or_after_the_anchor_is_explained() {
         let (mut heap, all) = (Heap::new(3, 8), [0, 1, 2]);
         heap.learn(&all, &[0x5000, 0x5010, 0x5040]);
-        assert!(heap.explains(&all, &[0x5107, 0x5117, 0x5147]));
-        assert!(heap.explains(&[1, 2], &[0x5117, 0x5147]), "in a subgroup");
-        assert!(!heap.explains(&all, &[0x5107, 0x5117, 0x5247]), "one run chose another block");
-        assert!(!heap.explains(&all, &[0x4000, 0x4010, 0x4040]), "a table below the heap");
-        assert!(!heap.explains(&all, &[0x7000_0000, 0x7000_0010, 0x7000_0040]), "the stack");
+        assert!(heap.explains(&all, &[0x5107, 0x5117, 0x5147], 1));
+        assert!(heap.explains(&[1, 2], &[0x5117, 0x5147], 1), "in a subgroup");
+        assert!(!heap.explains(&all, &[0x5107, 0x5117, 0x5247], 1), "one run chose another block");
+        assert!(!heap.explains(&all, &[0x4000, 0x4010, 0x4040], 1), "a table below the heap");
+        assert!(!heap.explains(&all, &[0x7000_0000, 0x7000_0010, 0x7000_0040], 1), "the stack");
     }
 }

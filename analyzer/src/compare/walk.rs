@@ -249,7 +249,8 @@ impl<'a> Walk<'a> {
             self.addresses.extend(members.iter().filter_map(access).map(Event::address));
             access_bytes = access(&members[0]).or(access(&other)).map(Event::access_bytes);
             if self.addresses.len() == members.len() {
-                let is_moved = self.heap.explains(members, &self.addresses);
+                let is_moved =
+                    self.heap.explains(members, &self.addresses, access_bytes.unwrap_or(1));
                 if routine == Some(Routine::Allocator) && !is_moved {
                     self.heap.learn(members, &self.addresses);
                 } else if is_moved {

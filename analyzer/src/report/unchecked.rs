@@ -19,7 +19,6 @@ pub const UNCHECKED_NAMES: &[&str] = &[
     "nondeterminism",
     "prefetch",
     "randomness",
-    "replays",
     "syscall-buffers",
     "taint",
     "threads",

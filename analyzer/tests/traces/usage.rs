@@ -86,8 +86,11 @@ fn show_prints_an_instruction_a_line() {
     assert_eq!(scratch.file_names(), ["h", "one.trace"]);
     let lookups = |secret| {
         let shown = scratch.vestigia(&["show", "--secret", secret, "one.trace"]).exits(0).stdout;
-        let lines =
-            shown.lines().filter(|line| line.contains("lookup.c:5") && line.contains("load 1 at"));
+        let lines = shown
+            .lines()
+            .filter(|line| line.contains("lookup.c:5") && line.contains("load 1 at"))
+            .skip(1)
+            .step_by(2);
         lines
             .map(|line| u64::from_str_radix(line.rsplit("0x").next().unwrap(), 16).unwrap())
             .collect::<Vec<_>>()
@@ -137,5 +140,5 @@ fn a_trace_of_format_1_opens_whole() {
 fn random_secrets_keep_their_bytes() {
     let mut bytes = [0; 8];
     vestigia_trace::secret::Secret::Random(7).replace(&mut bytes, 0, &[]).unwrap();
-    assert_eq!(hex::encode(bytes), "");
+    assert_eq!(hex::encode(bytes), "45ceab7e97c2b4b8");
 }

@@ -26,8 +26,8 @@ impl Block {
     pub fn instructions(&self) -> impl ExactSizeIterator<Item = Instruction<'_>> {
         // SAFETY: the block is under translation.
         let count = unsafe { sys::qemu_plugin_tb_n_insns(self.0) };
-        // SAFETY: likewise, and the index is below its length.
         (0..count).map(|index| {
+            // SAFETY: likewise, and the index is below its length.
             Instruction(unsafe { sys::qemu_plugin_tb_get_insn(self.0, index) }, PhantomData)
         })
     }
