@@ -58,6 +58,11 @@ impl Outcome {
             let (aa, bb) = (controls.aa.pairs, controls.bb.pairs);
             row("controls", format!("{} ({aa} and {bb} pairs)", controls.verdict))?;
         }
+        if self.verdict == Verdict::Pass && report.bound > report.median as f64 && report.batch > 1
+        {
+            let advice = "warmup was often interrupted, which widens the interval: try --batch 1";
+            row("note", advice.to_owned())?;
+        }
         channel.diagnostics.iter().try_for_each(|diagnostic| row("note", note(diagnostic)))
     }
 }
