@@ -4,12 +4,18 @@
 
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use crate::cleanup::{ProcessGroup, Temporary};
 use crate::isa::Isa;
-use crate::launch::{Harness, Qemu};
+use crate::launch::{Harness, Qemu, confine};
 use crate::problem::{Context, Problem, Result};
+
+const STACK_VARIABLE: &str = "RUST_MIN_STACK";
+/// A stack this large is refused in an address space no larger. Valgrind would refuse a far larger
+/// one by itself, but with an error that the runner takes for fatal.
+const ADDRESS_SPACE: u64 = 16 << 30;
+const ARM_ADDRESS_SPACE: u64 = 0xf000_0000;
 
 /// Whether the program's `main` is Rust's test runner. With `harness = false`, a test has its own.
 pub fn is_runner(harness: &Harness) -> Result<bool> {
@@ -30,31 +36,52 @@ pub fn split(harness: &Harness) -> Result<Vec<(String, Harness)>> {
             .command
             .extend([name, "--exact", "--test-threads=1", "--nocapture"].map(OsString::from));
         alone.command.extend(wants_ignored.then(|| IGNORED.into()));
-        (name.to_owned(), alone)
+        Ok((name.to_owned(), on_main_thread(&alone)?.unwrap_or(alone)))
     };
-    Ok(list(harness)?.lines().filter_map(|line| line.strip_suffix(": test")).map(alone).collect())
+    list(harness)?.lines().filter_map(|line| line.strip_suffix(": test")).map(alone).collect()
+}
+
+/// The runner gives each test a thread, even with `--test-threads=1`. Its main thread then races
+/// the test, which blinds traces and costs a process for each secret. No flag prevents that, but
+/// it runs the test itself if it cannot get a stack. `None` if the test fails that way, as one
+/// does that needs threads of its own.
+fn on_main_thread(test: &Harness) -> Result<Option<Harness>> {
+    if test.environment.contains_key(STACK_VARIABLE) {
+        return Ok(None);
+    }
+    let stack = if test.isa == Isa::Arm { ARM_ADDRESS_SPACE } else { ADDRESS_SPACE };
+    let mut test = test.clone();
+    test.address_space_limit = Some(ADDRESS_SPACE);
+    test.environment.insert(STACK_VARIABLE.to_owned(), stack.to_string());
+    test.options.env.push((STACK_VARIABLE.to_owned(), stack.to_string()));
+    Ok(run_plainly(&test, &[])?.is_ok().then_some(test))
 }
 
 fn list(harness: &Harness) -> Result<String> {
+    run_plainly(harness, &["--list"])?.map_err(|output| {
+        Problem::new(
+            format!("cannot list the tests of {}: {}", harness.program.display(), output.trim_end()),
+            "after --, give what cargo test would take: parts of names, --exact, --skip or --ignored",
+        )
+    })
+}
+
+/// Runs the harness under no instrument. Its output is an `Ok` if it succeeded.
+fn run_plainly(harness: &Harness, flags: &[&str]) -> Result<Result<String, String>> {
     let mut command = Command::new(&harness.program);
     if Some(harness.isa) != Isa::host() {
         command = Command::new(Qemu::find(harness.isa, harness.options.qemu.as_deref())?.path);
         command.args(harness.sysroot.iter().flat_map(|root| ["-L".as_ref(), root.as_os_str()]));
         command.arg(&harness.program);
     }
-    let action = || format!("cannot list the tests of {}", harness.program.display());
+    let action = || format!("cannot run {}", harness.program.display());
     let folder = Temporary::folder()?;
-    let path = folder.path().join("tests");
+    let path = folder.path().join("output");
     let file = File::create(&path).context(action)?;
-    command.arg("--list").args(harness.arguments()).env_clear().envs(&harness.environment);
-    command.stdin(Stdio::null()).stdout(file.try_clone().context(action)?).stderr(file);
+    command.args(flags).args(harness.arguments()).env_clear().envs(&harness.environment);
+    command.stdin(harness.open_stdin()?).stdout(file.try_clone().context(action)?).stderr(file);
+    confine(&mut command, harness.address_space_limit, Vec::new());
     let status = ProcessGroup::spawn(&mut command).context(action)?.wait(harness.timeout);
     let output = String::from_utf8_lossy(&fs::read(&path).context(action)?).into_owned();
-    if !status.is_some_and(|status| status.success()) {
-        return Err(Problem::new(
-            format!("{}: {}", action(), output.trim_end()),
-            "after --, give what cargo test would take: parts of names, --exact, --skip or --ignored",
-        ));
-    }
-    Ok(output)
+    Ok(if status.is_some_and(|status| status.success()) { Ok(output) } else { Err(output) })
 }

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use super::output::ReportOptions;
 use crate::cargo::{self, Build, Selection};
+use crate::check::check;
 use crate::launch::LaunchOptions;
 use crate::problem::{Result, tell};
 use crate::report::Report;
@@ -31,12 +32,13 @@ impl Cargo {
     /// Builds, checks and reports.
     pub fn run(self) -> Result<ExitCode> {
         let reporter = self.report.load()?;
+        super::limit_threads(self.options.jobs)?;
         let build = Build { selection: self.selection, rustflags: Vec::new(), is_shown: true };
         let subjects = cargo::subjects(&cargo::build(&build)?, &self.arguments, &self.options)?;
         let objects = Objects::default();
         let findings = cargo::check_all(&subjects, |subject| {
             tell("checking", &subject.name);
-            crate::check::check(&subject.harness, &self.secrets, &objects)
+            check(&subject.harness, &self.secrets, &objects)
         })?;
         reporter.finish(Report::new(findings, &objects)?)
     }

@@ -26,7 +26,7 @@ pub fn audit(function: fn(u8) -> u8) {
 const TESTS: &str = "use subject::*;
 #[test] fn a_mix() { audit(mix) }
 #[test] fn b_look_up() { audit(look_up) }
-#[test] fn c_ordinary() { assert_eq!(mix(0), 0) }
+#[test] fn c_ordinary() { std::thread::spawn(|| assert_eq!(mix(0), 0)).join().unwrap() }
 #[test] #[ignore] fn d_slow() { audit(look_up) }
 ";
 
@@ -97,6 +97,9 @@ fn each_test_is_checked_alone() {
     let report = outcome.json();
     assert!(only_site(&report)["note"].as_str().unwrap().starts_with("found in b_look_up"));
     assert_eq!(report["doubts"], serde_json::json!([]));
+    for gap in ["threads", "nondeterminism"] {
+        assert!(report["unchecked_details"][gap].is_null(), "{report:#}");
+    }
 
     vestigia_cargo(&scratch, &["--test", "ct", "--", "mix"]).exits(0);
     vestigia_cargo(&scratch, &["--test", "ct", "--", "--ignored"]).exits(1);
@@ -127,6 +130,7 @@ fn a_marked_constant_survives_the_optimiser_and_a_stripping_profile_keeps_its_li
     let site = only_site(&report);
     assert_eq!((&site["class"], &site["line"]), (&"address".into(), &2.into()));
     assert_eq!(site["function"], "subject::look_up");
+    assert_eq!(site["seen_by"], serde_json::json!(["taint", "diff"]));
     assert!(!scratch.path().join("target/release").exists());
 }
 
