@@ -8,6 +8,7 @@
 
 pub mod cargo;
 pub mod check;
+pub mod accept;
 pub mod cleanup;
 pub mod cli;
 pub mod compare;
@@ -21,6 +22,7 @@ pub mod record;
 pub mod render;
 pub mod report;
 pub mod secrets;
+pub mod suite;
 pub mod symbolise;
 pub mod taint;
 pub mod timing;

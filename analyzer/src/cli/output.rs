@@ -1,13 +1,18 @@
 //! The options and the last step that all reporting commands share.
 
+use std::collections::{BTreeSet, HashMap};
 use std::io::{self, IsTerminal, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use crate::accept::{self, AllowList, Baseline};
 use crate::cleanup::{Draft, write_file};
-use crate::problem::{Problem, Result, tell};
-use crate::render::{self, Style};
-use crate::report::{Report, Requirements, Verdict};
+use crate::problem::{Context, Problem, Result, tell};
+use crate::render::{self, Style, Subject, in_cells};
+use crate::report::{
+    Expectation, Report, Requirements, Stored, SuiteReport, Verdict, repository_root,
+};
+use crate::suite::SuiteFile;
 
 /// A form of the report.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -17,6 +22,10 @@ pub enum Format {
     Text,
     /// For scripts
     Json,
+    /// For code scanning
+    Sarif,
+    /// One page that needs no network
+    Html,
 }
 
 /// The options of every command that reports.
@@ -35,46 +44,164 @@ pub struct ReportOptions {
     /// Never say clean while NAME, such as division, is unchecked. Repeatable
     #[arg(long, value_name = "NAME", value_delimiter = ',')]
     pub require: Vec<String>,
+    /// Accept the leaks that this TOML file's allow tables name. Repeatable
+    #[arg(long, value_name = "FILE")]
+    pub allow: Vec<PathBuf>,
+    /// Accept the leaks of this earlier JSON report, and fail on new ones
+    #[arg(long, value_name = "REPORT")]
+    pub baseline: Option<PathBuf>,
+    /// The folder that source paths are relative to [default: the top of the Git checkout]
+    #[arg(long, value_name = "DIR")]
+    pub source_root: Option<PathBuf>,
 }
 
 /// Report options that have been checked.
 pub struct Reporter {
-    options: ReportOptions,
+    format: Format,
+    /// Absolute, since a suite changes folder.
+    out: Option<PathBuf>,
+    verbose: bool,
+    source_root: Option<PathBuf>,
     requirements: Requirements,
+    allowed: AllowList,
+    /// By cell. One harness's has no name.
+    baselines: HashMap<Option<String>, Baseline>,
 }
 
 impl ReportOptions {
-    /// Checks all that can be checked before the slow work.
+    /// Checks all that can be checked before the slow work on one harness.
     pub fn load(&self) -> Result<Reporter> {
+        self.load_for(false)
+    }
+
+    /// The same for a suite, with the allow list and requirements of its file.
+    pub fn load_for_suite(&self, file: Option<&SuiteFile>) -> Result<Reporter> {
+        let mut reporter = self.load_for(true)?;
+        if let Some(file) = file {
+            file.require(&mut reporter.requirements)?;
+            reporter.allowed.extend(file.allow_list()?);
+        }
+        Ok(reporter)
+    }
+
+    fn load_for(&self, is_suite: bool) -> Result<Reporter> {
         let mut requirements = Requirements::default();
         self.require.iter().try_for_each(|name| requirements.add(name))?;
+        let mut allowed = AllowList::default();
+        for path in &self.allow {
+            allowed.extend(SuiteFile::read(path)?.allow_list()?);
+        }
+        let baselines = self.baseline.as_deref().map(|path| read_baselines(path, is_suite));
+        let root = self.source_root.as_ref().map(|root| {
+            root.canonicalize().context(|| format!("cannot find --source-root {}", root.display()))
+        });
+        Ok(Reporter {
+            format: self.format,
+            verbose: self.verbose,
+            source_root: root.transpose()?,
+            baselines: baselines.transpose()?.unwrap_or_default(),
+            out: self.out.as_deref().map(|out| self.check_out(out)).transpose()?,
+            requirements,
+            allowed,
+        })
+    }
+
+    fn check_out(&self, out: &Path) -> Result<PathBuf> {
+        // A baseline that is replaced by a failing report would accept its new leaks next time.
+        self.allow.iter().chain(&self.baseline).try_for_each(|input| self.keep(input))?;
         // A device or a pipe cannot be tried without being used.
-        if let Some(out) = &self.out
-            && (!out.exists() || out.is_file() || out.is_dir())
-        {
+        if !out.exists() || out.is_file() || out.is_dir() {
             Draft::new(out, 0o666)?;
         }
-        Ok(Reporter { options: self.clone(), requirements })
+        std::path::absolute(out).context(|| format!("cannot write {}", out.display()))
+    }
+
+    /// Refuses to write the report over `input`.
+    pub fn keep(&self, input: &Path) -> Result<()> {
+        let out = self.out.as_ref().and_then(|out| out.canonicalize().ok());
+        if out.is_some_and(|out| {
+            out.is_file() && input.canonicalize().is_ok_and(|input| input == out)
+        }) {
+            let cause = format!("the report would replace {}, which is an input", input.display());
+            return Err(Problem::new(cause, "name another file after --out"));
+        }
+        Ok(())
+    }
+}
+
+fn read_baselines(path: &Path, is_suite: bool) -> Result<HashMap<Option<String>, Baseline>> {
+    match Stored::read(path)? {
+        Stored::Harness(report) if !is_suite => Ok(HashMap::from([(None, Baseline::of(&report))])),
+        Stored::Suite(suite) if is_suite => Ok(suite
+            .gated()
+            .map(|each| (Some(each.cell.name.clone()), Baseline::of(&each.report)))
+            .collect()),
+        _ => Err(Problem::new(
+            format!(
+                "the baseline {} has another schema than this command's report",
+                path.display()
+            ),
+            "a suite takes a suite's report as its baseline, and one harness takes one harness's",
+        )),
     }
 }
 
 impl Reporter {
     /// Applies the user's terms to the report, writes it, and gives the exit code.
     pub fn finish(&self, mut report: Report) -> Result<ExitCode> {
-        report.judge();
+        let matched = accept::apply(&mut report, None, &self.allowed, self.baselines.get(&None));
+        let unmatched = self.allowed.unmatched(&matched);
+        report.warnings.extend(unmatched.iter().map(|origin| AllowList::warning(origin)));
         self.requirements.apply(&mut report);
         report.warnings.iter().for_each(|warning| tell("warning", warning));
-        let rendered = match self.options.format {
-            Format::Text => render::text::render(&report, &self.style()),
-            Format::Json => render::json::render(&report)?,
-        };
-        self.write(&rendered)?;
-        self.tell_doubts(report.verdict, report.doubts.iter().map(|doubt| &doubt.problem));
+        self.write(Subject::Harness(&report))?;
+        self.tell_doubts(report.verdict, report.doubts.iter().map(|doubt| doubt.problem.clone()));
         Ok(ExitCode::from(report.verdict.exit_code()))
     }
 
+    /// The same for a suite, or a part of one.
+    pub fn finish_suite(&self, mut suite: SuiteReport) -> Result<ExitCode> {
+        let mut matched = BTreeSet::new();
+        for each in &mut suite.cells {
+            let baseline = self.baselines.get(&Some(each.cell.name.clone()));
+            let baseline = baseline.filter(|_| each.cell.expect == Expectation::Clean);
+            matched.extend(accept::apply(
+                &mut each.report,
+                Some(&each.cell.harness),
+                &self.allowed,
+                baseline,
+            ));
+            self.requirements.apply(&mut each.report);
+        }
+        suite.unmatched_allows.extend(self.allowed.unmatched(&matched));
+        suite.judge();
+        for (warning, cells) in suite.warnings() {
+            tell("warning", format!("{}: {warning}", in_cells(&cells)));
+        }
+        // An entry that these cells did not need may serve others.
+        if suite.is_whole() && suite.plan.only.is_empty() {
+            suite
+                .unmatched_allows
+                .iter()
+                .for_each(|origin| tell("warning", AllowList::warning(origin)));
+        }
+        self.write(Subject::Suite(&suite))?;
+        let doubts = suite.doubts().into_iter().map(|(problem, cells)| Problem {
+            cause: format!("{}: {}", in_cells(&cells), problem.cause),
+            ..problem
+        });
+        self.tell_doubts(suite.verdict, doubts);
+        Ok(ExitCode::from(suite.verdict.exit_code()))
+    }
+
+    /// The folder that source paths are relative to.
+    pub fn source_root(&self) -> PathBuf {
+        let of_checkout = || repository_root(&std::env::current_dir().unwrap_or_default());
+        self.source_root.clone().unwrap_or_else(of_checkout)
+    }
+
     fn is_on_terminal(&self) -> bool {
-        self.options.out.is_none() && io::stdout().is_terminal()
+        self.out.is_none() && io::stdout().is_terminal()
     }
 
     fn style(&self) -> Style {
@@ -82,21 +209,31 @@ impl Reporter {
             || std::env::var_os("TERM").is_some_and(|name| name == "dumb");
         Style {
             colour: self.is_on_terminal() && !is_declined,
-            verbose: self.options.verbose,
-            folder: std::env::current_dir().unwrap_or_default(),
+            verbose: self.verbose,
+            folder: self.source_root.clone().or(std::env::current_dir().ok()).unwrap_or_default(),
         }
     }
 
-    fn write(&self, rendered: &str) -> Result<()> {
-        match &self.options.out {
+    fn write(&self, subject: Subject<'_>) -> Result<()> {
+        let rendered = match (self.format, subject) {
+            (Format::Text, Subject::Harness(report)) => render::text::render(report, &self.style()),
+            (Format::Text, Subject::Suite(suite)) => {
+                render::suite_text::render(suite, &self.style())
+            }
+            (Format::Json, Subject::Harness(report)) => render::json::render(report)?,
+            (Format::Json, Subject::Suite(suite)) => render::json::render(suite)?,
+            (Format::Sarif, _) => render::sarif::render(subject, &self.source_root())?,
+            (Format::Html, _) => render::html::render(subject, &self.source_root())?,
+        };
+        match &self.out {
             Some(out) => write_file(out, rendered.as_bytes()),
-            None => print(rendered),
+            None => print(&rendered),
         }
     }
 
-    fn tell_doubts<'a>(&self, verdict: Verdict, doubts: impl Iterator<Item = &'a Problem>) {
+    fn tell_doubts(&self, verdict: Verdict, doubts: impl Iterator<Item = Problem>) {
         // On one terminal, the text report has just said the same.
-        let is_shown = self.options.format == Format::Text && self.is_on_terminal();
+        let is_shown = self.format == Format::Text && self.is_on_terminal();
         if !(is_shown && io::stderr().is_terminal()) {
             let level = if verdict == Verdict::Leak { "warning" } else { "inconclusive" };
             doubts.for_each(|problem| tell(level, problem));

@@ -1,9 +1,16 @@
 //! A report in each of its formats.
 
+mod grid;
 mod groups;
+pub mod html;
 pub mod json;
 mod page;
+pub mod sarif;
+mod subject;
+pub mod suite_text;
 pub mod text;
 mod words;
 
 pub use page::Style;
+pub use subject::Subject;
+pub use words::in_cells;

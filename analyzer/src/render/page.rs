@@ -63,6 +63,15 @@ impl<'a> Page<'a> {
         lines.for_each(|line| self.line(&[(Ink::Plain, "    "), (Ink::Plain, line)]));
     }
 
+    pub fn verdict(&mut self, verdict: Verdict, outcome: &str) {
+        let outcome = format!(" ({outcome})");
+        self.line(&[
+            (Ink::Bold, "verdict: "),
+            (verdict.into(), verdict.name()),
+            (Ink::Plain, &outcome),
+        ]);
+    }
+
     /// The first `limit` of `items`, unless all are wanted, and then how many more there are.
     pub fn list(&mut self, margin: &str, items: &[String], limit: usize) {
         let (shown, hidden) = self.split(items, limit);

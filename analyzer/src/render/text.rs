@@ -42,10 +42,10 @@ pub fn render(report: &Report, style: &Style) -> String {
 }
 
 fn detail(page: &mut Page<'_>, group: &Group<'_>, provenance: &Provenance) {
-    let classes: BTreeSet<_> = group.lines.iter().map(|line| line.class).collect();
-    let title = match (group.sites.as_slice(), group.lead.name()) {
-        ([site], name) => format!(": {}, in {name}", words::class_phrase(site.class)),
-        (sites, name) => format!(": {} in {name}", census(sites.iter().copied())),
+    let name = whereabouts(group);
+    let title = match group.sites.as_slice() {
+        [site] => format!(": {}, in {name}", words::class_phrase(site.class)),
+        sites => format!(": {} in {name}", census(sites.iter().copied())),
     };
     page.line(&[(group.status.into(), words::status_name(group.status)), (Ink::Bold, &title)]);
 
@@ -58,8 +58,8 @@ fn detail(page: &mut Page<'_>, group: &Group<'_>, provenance: &Provenance) {
 
     let (shown, hidden) = page.split(&group.lines, LINES_OF_A_FUNCTION);
     for line in shown {
-        let is_in_title = group.sites.len() == 1 && classes.len() == 1;
-        quote(page, line, &gutter, group.status, is_in_title);
+        let phrase = if group.sites.len() == 1 { "" } else { words::class_phrase(line.class) };
+        quote(page, line.lead, &gutter, group.status.into(), phrase);
         instructions(page, line, &gutter);
     }
     let margin = format!("{gutter} = ");
@@ -72,22 +72,32 @@ fn detail(page: &mut Page<'_>, group: &Group<'_>, provenance: &Provenance) {
     page.line(&[]);
 }
 
-/// The source line, with the class in plain words under its column.
-fn quote(page: &mut Page<'_>, line: &Line<'_>, gutter: &str, status: Status, is_in_title: bool) {
-    let phrase = if is_in_title { "" } else { words::class_phrase(line.class) };
-    let (bar, ink) = (format!("{gutter} | "), Ink::from(status));
-    let number = line.lead.line.map(|number| number.to_string()).unwrap_or_default();
+/// The leading function and, if the sites all lie in one library without lines, that library.
+fn whereabouts(group: &Group<'_>) -> String {
+    let owners = group.stacks().map(|stack| &stack.frame(stack.owner_depth()).object);
+    match Vec::from_iter(BTreeSet::from_iter(owners))[..] {
+        [object @ Some(library)] if *object != group.lead.object => {
+            format!("{library}, called from {}", group.lead.name())
+        }
+        _ => group.lead.name().to_owned(),
+    }
+}
+
+/// A frame's source line, with `phrase` under its column.
+pub(super) fn quote(page: &mut Page<'_>, frame: &StackFrame, gutter: &str, ink: Ink, phrase: &str) {
+    let number = frame.line.map(|number| number.to_string()).unwrap_or_default();
     let numbered = format!("{number:>width$} | ", width = gutter.len());
-    if let Some((text, indent)) = excerpt(line.lead) {
+    if let Some((text, indent)) = excerpt(frame) {
         page.line(&[(Ink::Margin, &numbered), (Ink::Plain, &text)]);
-        page.line(&[(Ink::Margin, &bar), (ink, &format!("{:indent$}^ {phrase}", ""))]);
-    } else if !is_in_title {
+        let marker = format!("{:indent$}^ {phrase}", "");
+        page.line(&[(Ink::Margin, &format!("{gutter} | ")), (ink, marker.trim_end())]);
+    } else if !phrase.is_empty() {
         page.line(&[(Ink::Margin, &numbered), (ink, phrase)]);
     }
 }
 
 /// A frame's source line without tabs, and the width of what precedes its column.
-pub(super) fn excerpt(frame: &StackFrame) -> Option<(String, usize)> {
+fn excerpt(frame: &StackFrame) -> Option<(String, usize)> {
     let source = frame.source.as_deref()?;
     let expand = |text: &str| crate::problem::printable(&text.replace('\t', "    "));
     let before = frame.column.and_then(|column| source.get(..(column as usize).checked_sub(1)?));
@@ -123,14 +133,7 @@ fn instruction(page: &Page<'_>, site: &Site, stack: &Stack) -> String {
 }
 
 fn callers(page: &mut Page<'_>, group: &Group<'_>, margin: &str) {
-    let describe = |stack: &Stack| -> Vec<String> {
-        let callees = [stack.lead()].into_iter().chain(stack.callers());
-        let step = |(callee, caller): (&StackFrame, &StackFrame)| {
-            let relation = if callee.inlined { "inlined into" } else { "called from" };
-            format!("{relation} {}", function_at(caller, &page.style.folder))
-        };
-        callees.zip(stack.callers()).map(step).collect()
-    };
+    let describe = |stack: &Stack| words::callers_of(stack, stack.lead_depth(), &page.style.folder);
     let mut seen = BTreeSet::new();
     let chains = group.stacks().map(describe).filter(|chain| seen.insert(chain.clone()));
     let chains: Vec<_> = chains.filter(|chain| !chain.is_empty()).collect();
@@ -177,7 +180,7 @@ fn other_errors(page: &mut Page<'_>, report: &Report) {
     page.line(&[]);
 }
 
-pub(super) fn doubts(page: &mut Page<'_>, report: &Report) {
+fn doubts(page: &mut Page<'_>, report: &Report) {
     for doubt in &report.doubts {
         page.labelled(Ink::Unsure, "doubt", &doubt.problem.cause);
         page.list("  --> ", &words::places(&doubt.at, &page.style.folder), PLACES);
@@ -189,11 +192,7 @@ pub(super) fn doubts(page: &mut Page<'_>, report: &Report) {
 }
 
 fn verdict(page: &mut Page<'_>, report: &Report) {
-    page.line(&[
-        (Ink::Bold, "verdict: "),
-        (report.verdict.into(), report.verdict.name()),
-        (Ink::Plain, &format!(" ({})", words::outcome(report))),
-    ]);
+    page.verdict(report.verdict, &words::outcome(report));
     for (label, phrase) in words::tried(&report.provenance) {
         page.labelled(Ink::Plain, &format!("  {label}"), &phrase);
     }

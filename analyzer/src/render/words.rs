@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use crate::findings::{Class, Instrument, Provenance, SecretsTried, Status, Witness};
-use crate::report::{Report, Site, Stack, StackFrame, Verdict};
+use crate::report::{
+    CellReport, Expectation, Report, Site, Stack, StackFrame, SuiteReport, Verdict,
+};
 
 pub fn class_phrase(class: Class) -> &'static str {
     match class {
@@ -159,4 +161,49 @@ fn secrets_phrase(secrets: &SecretsTried) -> String {
     let kinds = kinds.iter().filter(|(count, _)| *count > 0);
     let kinds: String = kinds.map(|(count, kind)| format!(", {count} {kind}")).collect();
     format!("{} (fixed{kinds})", counted(secrets.total, "secret"))
+}
+
+/// "in a/gcc/-O2/arm and 3 more cells".
+pub fn in_cells(names: &[&str]) -> String {
+    match names {
+        [first, rest @ ..] if rest.len() > 2 => format!("in {first} and {} more cells", rest.len()),
+        _ => format!("in {}", listed(names.iter().map(|name| (*name).to_owned()).collect())),
+    }
+}
+
+/// What follows a suite's verdict.
+pub fn suite_outcome(suite: &SuiteReport) -> String {
+    let kinds = [
+        (Verdict::Leak, Expectation::Clean, "leaking"),
+        (Verdict::Clean, Expectation::Clean, "clean"),
+        (Verdict::Clean, Expectation::Leak, "leaking as expected"),
+    ];
+    let count = |is_counted: &dyn Fn(&CellReport) -> bool| {
+        suite.cells.iter().filter(|each| is_counted(each)).count()
+    };
+    let counts = kinds.map(|(verdict, expect, phrase)| {
+        (count(&|each| (each.verdict, each.cell.expect) == (verdict, expect)), phrase)
+    });
+    let unsure = (count(&|each| each.verdict == Verdict::Inconclusive), "inconclusive");
+    let counts = counts.into_iter().chain([unsure]).filter(|(count, _)| *count > 0);
+    let mut text = counted(suite.cells.len(), "cell");
+    if !suite.is_whole() {
+        text += &format!(" of the suite's {}", suite.plan.cells.len());
+    }
+    if !suite.plan.only.is_empty() {
+        text += " chosen by --only";
+    }
+    let counts: Vec<_> = counts.map(|(count, phrase)| format!("{count} {phrase}")).collect();
+    if counts.is_empty() { text } else { format!("{text}: {}", listed(counts)) }
+}
+
+/// "called from main at h.c:9", for each caller of the frame at `depth`, up to `main`.
+pub fn callers_of(stack: &Stack, depth: usize, folder: &Path) -> Vec<String> {
+    let frames =
+        stack.0.get(depth..=stack.lead_depth() + stack.callers().len()).unwrap_or_default();
+    let step = |(callee, caller): (&StackFrame, &StackFrame)| {
+        let relation = if callee.inlined { "inlined into" } else { "called from" };
+        format!("{relation} {}", function_at(caller, folder))
+    };
+    frames.iter().zip(frames.iter().skip(1)).map(step).collect()
 }

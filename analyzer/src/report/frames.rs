@@ -124,6 +124,18 @@ impl StackFrame {
             }
     }
 
+    /// What tells this frame's source line from others, in reading order. With no line, the
+    /// function stands for it.
+    pub fn source_line(&self) -> (bool, Option<&str>, Option<u32>, &str) {
+        let is_unknown = self.line.is_none();
+        (is_unknown, self.file.as_deref(), self.line, if is_unknown { self.name() } else { "" })
+    }
+
+    /// The text of the line, in a form that survives reformatting.
+    pub fn source_without_spaces(&self) -> Option<String> {
+        Some(self.source.as_ref()?.split_whitespace().collect())
+    }
+
     /// The function's name or, failing that, the object's.
     pub fn name(&self) -> &str {
         self.function.as_deref().or(self.object.as_deref()).unwrap_or("unknown code")

@@ -4,15 +4,22 @@ mod frames;
 mod names;
 mod naming;
 mod source;
+mod stored;
+mod suite;
 mod unchecked;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
 pub use frames::{Offset, Stack, StackFrame};
 pub use names::Names;
-pub use source::Sources;
+pub use source::{Sources, from_root, repository_root};
+pub use stored::Stored;
+pub use suite::{
+    Cell, CellReport, Expectation, LeakingLine, Plan, SUITE_SCHEMA, Shard, SuiteReport,
+};
 pub use unchecked::{Requirements, UNCHECKED_NAMES};
 
 use crate::findings::{Class, Footprint, Instrument, Provenance, Status, Witness};
@@ -92,6 +99,9 @@ pub struct Site {
     pub count: u64,
     /// The ways in which it was reached. There is at least one.
     pub stacks: Vec<Stack>,
+    /// Whether it may also have been reached in ways that were not kept.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub more_stacks: bool,
     /// Two secrets that show it.
     pub witness: Option<Witness>,
     /// For an address site, what was touched.
@@ -200,6 +210,21 @@ impl Report {
         } else {
             Verdict::Inconclusive
         };
+    }
+
+    /// Makes the paths below `root` relative to it, so that other checkouts give the same.
+    pub fn make_relative(&mut self, root: &Path) {
+        let gaps = self.unchecked_details.values_mut().flat_map(|gap| &mut gap.at);
+        let others = self.other_errors.iter_mut().map(|error| &mut error.stack);
+        let doubts = self.doubts.iter_mut().flat_map(|doubt| &mut doubt.at);
+        let (files, stacks): (Vec<_>, Vec<_>) =
+            self.sites.iter_mut().map(|site| (&mut site.file, &mut site.stacks)).unzip();
+        let stacks = stacks.into_iter().flatten().chain(gaps).chain(others).chain(doubts);
+        let frames = stacks.flat_map(|stack| &mut stack.0).map(|frame| &mut frame.file);
+        let objects = self.provenance.objects.iter_mut().map(|object| &mut object.path);
+        for path in frames.chain(files).flatten().chain(objects) {
+            *path = from_root(path, root);
+        }
     }
 
     /// The sites that count against the verdict.

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use super::{
     Doubt, Names, Offset, OtherError, Report, Site, Sources, Stack, StackFrame, Unchecked,
 };
-use crate::findings::{Class, Findings, LinkAddr, Location, RawSite};
+use crate::findings::{Class, Findings, LinkAddr, Location, MAX_STACKS, RawSite};
 use crate::problem::Result;
 use crate::symbolise::{Frame, Objects};
 
@@ -97,6 +97,7 @@ impl Namer<'_> {
             column,
             count: raw.count,
             stacks: stacks.into_iter().collect(),
+            more_stacks: raw.callers.len() >= MAX_STACKS,
             witness: raw.witness,
             footprint: raw.footprint,
             disassembly,

@@ -1,7 +1,8 @@
-//! Lines of source files.
+//! Source files: their lines, and their paths within a repository.
 
 use std::collections::HashMap;
 use std::fs;
+use std::path::{Path, PathBuf};
 
 /// A larger file is not quoted.
 const MAX_FILE_BYTES: u64 = 32 << 20;
@@ -29,4 +30,18 @@ fn read(file: &str) -> Option<Vec<String>> {
     let text = String::from_utf8_lossy(&bytes);
     let lines = text.trim_start_matches('\u{feff}').lines();
     Some(lines.map(|line| line.trim_end().chars().take(MAX_LINE_CHARACTERS).collect()).collect())
+}
+
+/// The top of the Git checkout that holds `folder`, or else `folder`.
+pub fn repository_root(folder: &Path) -> PathBuf {
+    folder.ancestors().find(|above| above.join(".git").exists()).unwrap_or(folder).to_owned()
+}
+
+/// `file` as seen from the canonical folder `root` if it lies below, and otherwise as it is.
+pub fn from_root(file: &str, root: &Path) -> String {
+    let path = Path::new(file);
+    // A compiler states the path that it was given, with any `..` and symbolic links.
+    let real = path.is_absolute().then(|| fs::canonicalize(path).ok()).flatten();
+    let below = real.as_deref().unwrap_or(path).strip_prefix(root).ok();
+    below.filter(|_| root.parent().is_some()).and_then(Path::to_str).unwrap_or(file).to_owned()
 }

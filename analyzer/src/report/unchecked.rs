@@ -50,7 +50,9 @@ impl Requirements {
             if report.unchecked.iter().any(|unchecked| unchecked == name) {
                 let detail = report.unchecked_details.get(*name).map(|gap| gap.detail.clone());
                 let cause = format!("`{name}` is required, but went unchecked");
-                report.doubt(Problem::new(cause, detail.unwrap_or_default()));
+                if !report.doubts.iter().any(|doubt| doubt.problem.cause == cause) {
+                    report.doubt(Problem::new(cause, detail.unwrap_or_default()));
+                }
             }
         }
     }

@@ -9,7 +9,7 @@ use sha2::{Digest, Sha256};
 
 use super::dwarf::Dwarf;
 use super::image::Image;
-use super::symbols::{Function, Functions, address_of, defined_symbols};
+use super::symbols::{Function, Functions, address_of, defined_symbols, replaced_by_valgrind};
 use super::{Frame, debug_file};
 use crate::findings::{LinkAddr, ObjectIdentity};
 use crate::isa::{Decoder, Instruction, Isa};
@@ -172,6 +172,11 @@ impl ObjectFile {
             Some(addr2line::demangle_auto(symbol.name.as_ref()?.into(), None).into_owned())
         });
         frames.push(outermost);
+        for function in frames.iter_mut().filter_map(|frame| frame.function.as_mut()) {
+            if let Some(name) = replaced_by_valgrind(function) {
+                *function = name.to_owned();
+            }
+        }
         frames
     }
 

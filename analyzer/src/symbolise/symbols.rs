@@ -88,3 +88,11 @@ pub fn address_of(elf: &object::File<'_>, symbol: &object::Symbol<'_, '_>) -> u6
     let may_be_thumb = elf.architecture() == Architecture::Arm && symbol.kind() == SymbolKind::Text;
     symbol.address() & !u64::from(may_be_thumb)
 }
+
+/// The function that one of valgrind's stands in for: `malloc` for `_vgr10010ZU_libcZdsoZa_malloc`.
+pub fn replaced_by_valgrind(name: &str) -> Option<&str> {
+    let (_tag, rest) = name.strip_prefix("_vgr")?.split_once("ZU_")?;
+    let (_library, function) = rest.split_once('_')?;
+    // The two are one function there, and the user most likely called the second.
+    Some(if function == "bcmp" { "memcmp" } else { function })
+}

@@ -1,0 +1,105 @@
+//! An earlier report's leaks, recognised after addresses and lines have moved.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use super::trusted_frames;
+use crate::findings::{Class, Status};
+use crate::report::{Report, Site, Stack, StackFrame};
+
+/// How many sites of an earlier report had each signature.
+#[derive(Clone, Debug, Default)]
+pub struct Baseline(HashMap<Signature, usize>);
+
+/// What a rebuild leaves unchanged of one way to reach a site. It holds no line or address.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Signature {
+    class: Class,
+    /// The innermost frame's and the leading frame's.
+    lines: [Option<String>; 2],
+    file_name: Option<String>,
+    /// With no source to go by, the instruction's mnemonic.
+    mnemonic: Option<String>,
+    /// From the site up to `main`.
+    functions: Vec<String>,
+}
+
+/// A baseline beside the report that it is applied to.
+pub(super) struct Comparison<'a> {
+    before: &'a Baseline,
+    now: Baseline,
+}
+
+impl Baseline {
+    /// A declassified site is no part of it: should that become a leak, the leak is new.
+    pub fn of(report: &Report) -> Self {
+        let mut counts = HashMap::new();
+        for site in report.sites.iter().filter(|site| site.status != Status::Declassified) {
+            // Stacks that differ only above the leading frame are one use of the site.
+            let mut uses = HashMap::<_, Vec<_>>::new();
+            for stack in &site.stacks {
+                uses.entry(Signature::of(site, stack)).or_default().push(call_site(stack));
+            }
+            for (signature, mut calls) in uses {
+                calls.sort_unstable();
+                calls.dedup();
+                *counts.entry(signature).or_default() += calls.len();
+            }
+        }
+        Self(counts)
+    }
+
+    pub(super) fn still_known(&self, report: &Report) -> Comparison<'_> {
+        Comparison { before: self, now: Self::of(report) }
+    }
+
+    fn count(&self, signature: &Signature) -> usize {
+        self.0.get(signature).copied().unwrap_or(0)
+    }
+}
+
+/// Both instruments place a call on one line, though at different bytes of it.
+fn call_site(stack: &Stack) -> (Option<u32>, Option<u32>) {
+    (stack.lead().line, stack.lead().column)
+}
+
+impl Comparison<'_> {
+    /// Where a signature has grown, nothing tells the old sites from the new, so none is known.
+    pub fn contains(&self, site: &Site, stack: &Stack) -> bool {
+        let signature = Signature::of(site, stack);
+        let may_hide_an_owner = site.more_stacks && stack.owner_depth() >= trusted_frames(site, stack).len();
+        !may_hide_an_owner && (1..=self.before.count(&signature)).contains(&self.now.count(&signature))
+    }
+
+    /// The counts before and now, if the baseline has the signature but fewer of it.
+    pub fn outgrown(&self, site: &Site, stack: &Stack) -> Option<(usize, usize)> {
+        let signature = Signature::of(site, stack);
+        let (before, now) = (self.before.count(&signature), self.now.count(&signature));
+        (1..now).contains(&before).then_some((before, now))
+    }
+}
+
+impl Signature {
+    fn of(site: &Site, stack: &Stack) -> Self {
+        let (innermost, lead) = (stack.frame(0), stack.lead());
+        let depth = stack.lead_depth() + stack.callers().len();
+        let mut functions: Vec<_> = stack.0.iter().take(depth + 1).map(stable_name).collect();
+        // Recursion reaches one function at many depths.
+        functions.dedup();
+        let mnemonic = site.instruction.as_deref().and_then(|text| text.split(' ').next());
+        let file_name = lead.file.as_deref().and_then(|file| Path::new(file).file_name());
+        Self {
+            class: site.class,
+            lines: [innermost, lead].map(StackFrame::source_without_spaces),
+            file_name: file_name.map(|name| name.to_string_lossy().into_owned()),
+            mnemonic: mnemonic.filter(|_| innermost.source.is_none()).map(str::to_owned),
+            functions,
+        }
+    }
+}
+
+/// A name without a clone's number or a library's version.
+fn stable_name(frame: &StackFrame) -> String {
+    let is_number = |part: &&str| part.bytes().all(|byte| byte.is_ascii_digit());
+    frame.name().split('.').filter(|part| !is_number(part)).collect::<Vec<_>>().join(".")
+}

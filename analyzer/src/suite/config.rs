@@ -1,0 +1,204 @@
+//! `vestigia.toml`. A file of `[[allow]]` tables alone is one too.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use serde::de::Error;
+use serde::{Deserialize, Deserializer};
+use sha2::{Digest, Sha256};
+use toml::Spanned;
+
+use crate::accept::{AllowEntry, AllowList};
+use crate::isa::Isa;
+use crate::launch::LaunchOptions;
+use crate::problem::{Problem, Result};
+use crate::report::{Expectation, Requirements};
+
+/// A suite file that has been read, and can give the line of any of its values.
+pub struct SuiteFile {
+    path: PathBuf,
+    text: String,
+    pub(super) tables: Tables,
+}
+
+pub(super) type List<T> = Option<Spanned<Vec<T>>>;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Tables {
+    require: Vec<Spanned<String>>,
+    pub matrix: Matrix,
+    pub harness: Vec<Spanned<HarnessTable>>,
+    pub exclude: Vec<Spanned<Exclusion>>,
+    allow: Vec<Spanned<AllowEntry>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Matrix {
+    pub compilers: List<Words>,
+    pub flags: List<Words>,
+    pub isas: List<IsaName>,
+    pub cpus: Option<BTreeMap<IsaName, Spanned<Vec<String>>>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct HarnessTable {
+    pub name: Spanned<String>,
+    #[serde(default)]
+    pub expect: Expectation,
+
+    pub sources: List<PathBuf>,
+    #[serde(default)]
+    pub cflags: Words,
+    #[serde(default)]
+    pub libs: Words,
+    pub build: Option<String>,
+    #[serde(default)]
+    pub parallel: bool,
+
+    pub compilers: List<Words>,
+    pub flags: List<Words>,
+    pub isas: List<IsaName>,
+    pub cpus: Option<BTreeMap<IsaName, Spanned<Vec<String>>>>,
+
+    #[serde(default)]
+    pub args: Vec<String>,
+    #[serde(default)]
+    pub env: BTreeMap<String, String>,
+    pub stdin: Option<PathBuf>,
+    #[serde(default)]
+    pub sysroots: BTreeMap<IsaName, PathBuf>,
+    pub timeout: Option<Timeout>,
+    #[serde(default)]
+    pub secrets: Vec<Spanned<String>>,
+    pub runs: Option<u16>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Exclusion {
+    pub harness: Option<String>,
+    pub compiler: Option<Words>,
+    pub flags: Option<Words>,
+    pub isa: Option<IsaName>,
+    pub cpu: Option<String>,
+}
+
+/// Arguments: a string that is split as a shell would split it, or a list of them.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) struct Words(pub Vec<String>);
+
+/// An ISA, by any name that `--arch` takes.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct IsaName(pub Isa);
+
+/// A time, as `--timeout` takes it.
+#[derive(Clone, Copy)]
+pub(super) struct Timeout(pub std::time::Duration);
+
+impl SuiteFile {
+    /// Reads and parses the file.
+    pub fn read(path: &Path) -> Result<Self> {
+        let text = fs::read_to_string(path).map_err(|error| {
+            Problem::new(
+                format!("cannot read {}: {error}", path.display()),
+                "name a TOML file in UTF-8; `vestigia init` writes an example",
+            )
+        })?;
+        let text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n");
+        let mut file = Self { path: path.to_owned(), text, tables: Tables::default() };
+        file.tables = toml::from_str(&file.text)
+            .map_err(|error| file.mistake(error.span().unwrap_or_default(), error.message()))?;
+        Ok(file)
+    }
+
+    /// Its `[[allow]]` tables.
+    pub fn allow_list(&self) -> Result<AllowList> {
+        let mut list = AllowList::default();
+        for table in &self.tables.allow {
+            let entry = table.get_ref();
+            entry.check().map_err(|why| self.mistake(table.span(), why))?;
+            // The bare name is the same on every machine that runs a shard.
+            let name = self.path.file_name().unwrap_or_default().display();
+            list.push(format!("{name}:{}", self.line_of(table.span())), entry.clone());
+        }
+        Ok(list)
+    }
+
+    /// Adds its `require` names to `requirements`.
+    pub fn require(&self, requirements: &mut Requirements) -> Result<()> {
+        self.tables.require.iter().try_for_each(|name| {
+            requirements.add(name.get_ref()).map_err(|problem| self.locate(name.span(), problem))
+        })
+    }
+
+    /// The SHA-256 of its text, in hex, whatever its line ends.
+    pub fn sha256(&self) -> String {
+        hex::encode(Sha256::digest(&self.text))
+    }
+
+    pub(super) fn mistake(&self, span: Range<usize>, what: impl Into<String>) -> Problem {
+        let line = self.text.lines().nth(self.line_of(span.clone()) - 1).unwrap_or_default();
+        // A line of secrets is not for a log.
+        let shown = if line.contains("hex:") { "" } else { line.trim() };
+        let cure =
+            format!("correct it there{}{shown:.200}", if shown.is_empty() { "" } else { ": " });
+        self.locate(span, Problem::new(what, cure))
+    }
+
+    pub(super) fn locate(&self, span: Range<usize>, problem: Problem) -> Problem {
+        let cause = format!("{}:{}: {}", self.path.display(), self.line_of(span), problem.cause);
+        Problem { cause, ..problem }
+    }
+
+    fn line_of(&self, span: Range<usize>) -> usize {
+        1 + self.text.bytes().take(span.start).filter(|byte| *byte == b'\n').count()
+    }
+}
+
+impl Words {
+    /// The words on one line, for a cell's name.
+    pub fn label(&self) -> String {
+        self.0.join(" ")
+    }
+}
+
+impl<'de> Deserialize<'de> for Words {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        #[serde(untagged, expecting = "expected a string, or a list of strings")]
+        enum Typed {
+            Line(String),
+            List(Vec<String>),
+        }
+        match Typed::deserialize(deserializer)? {
+            Typed::Line(line) => shlex::split(&line)
+                .map(Self)
+                .ok_or_else(|| D::Error::custom("a quote is not closed")),
+            Typed::List(words) => Ok(Self(words)),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for IsaName {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let name = String::deserialize(deserializer)?;
+        clap::ValueEnum::from_str(name.trim(), true).map(Self).map_err(|_| {
+            D::Error::custom(format!(
+                "unknown ISA `{name}`, expected x86_64, aarch64, riscv64 or arm"
+            ))
+        })
+    }
+}
+
+impl<'de> Deserialize<'de> for Timeout {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let value = toml::Value::deserialize(deserializer)?;
+        let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        LaunchOptions::parse_duration(&text).map(Self).map_err(D::Error::custom)
+    }
+}

@@ -1,0 +1,198 @@
+//! From a suite file to its cells.
+
+use std::collections::BTreeSet;
+
+use toml::Spanned;
+
+use super::config::{Exclusion, HarnessTable, IsaName, List, SuiteFile, Words};
+use crate::isa::Isa;
+use crate::problem::{Problem, Result};
+use crate::report::Cell;
+use crate::secrets::parse_spec;
+
+/// A matrix larger than this is a mistake.
+const MAX_CELLS: usize = 10_000;
+/// Stands for the ISA's usual model in a list of CPUs.
+const DEFAULT_CPU: &str = "default";
+
+/// A cell, with what is needed to build and run it.
+pub struct Job<'a> {
+    /// Its coordinates.
+    pub cell: Cell,
+    pub(super) harness: &'a HarnessTable,
+    pub(super) compiler: Words,
+    pub(super) flags: Words,
+}
+
+impl SuiteFile {
+    /// All the cells that are not excluded, in the order of the grid.
+    pub fn jobs(&self) -> Result<Vec<Job<'_>>> {
+        if self.tables.harness.is_empty() {
+            let cure =
+                "add one, with a `name` and its `sources`; `vestigia init` writes an example";
+            return Err(self.locate(0..0, Problem::new("there is no [[harness]] to check", cure)));
+        }
+        let mut jobs = Vec::new();
+        let mut names = BTreeSet::new();
+        for harness in &self.tables.harness {
+            self.check_harness(harness)?;
+            let name = &harness.get_ref().name;
+            if !names.insert(name.get_ref()) {
+                return Err(self.mistake(name.span(), "another harness has this name"));
+            }
+            self.expand(harness, &mut jobs)?;
+        }
+        // An exclusion with a mistyped value would pass for one that works.
+        let exclusions = &self.tables.exclude;
+        if let Some(idle) =
+            exclusions.iter().find(|it| !jobs.iter().any(|job| it.get_ref().covers(job)))
+        {
+            return Err(self.mistake(idle.span(), "this [[exclude]] matches no cell"));
+        }
+        jobs.retain(|job| !exclusions.iter().any(|exclusion| exclusion.get_ref().covers(job)));
+        let has_cells = |name: &String| jobs.iter().any(|job| job.cell.harness == *name);
+        match self
+            .tables
+            .harness
+            .iter()
+            .find(|harness| !has_cells(harness.get_ref().name.get_ref()))
+        {
+            Some(harness) => {
+                Err(self.mistake(harness.span(), "every cell of this harness is excluded"))
+            }
+            None => Ok(jobs),
+        }
+    }
+
+    fn check_harness(&self, table: &Spanned<HarnessTable>) -> Result<()> {
+        let harness = table.get_ref();
+        let name = harness.name.get_ref();
+        if name.trim().is_empty() || name.contains(['/', ',']) {
+            return Err(
+                self.mistake(harness.name.span(), "a name must not be empty, or hold `/` or `,`")
+            );
+        }
+        if [harness.sources.is_some(), harness.build.is_some()].iter().filter(|it| **it).count()
+            != 1
+        {
+            return Err(
+                self.mistake(table.span(), "a harness needs exactly one of `sources` and `build`")
+            );
+        }
+        if harness.sources.is_none() && !(harness.cflags.0.is_empty() && harness.libs.0.is_empty())
+        {
+            return Err(self.mistake(table.span(), "`cflags` and `libs` go only with `sources`"));
+        }
+        self.axis(&harness.sources, &None, Default::default())?;
+        harness.secrets.iter().try_for_each(|spec| {
+            parse_spec(spec.get_ref())
+                .map(drop)
+                .map_err(|problem| self.locate(spec.span(), problem))
+        })
+    }
+
+    fn expand<'a>(&self, table: &'a Spanned<HarnessTable>, jobs: &mut Vec<Job<'a>>) -> Result<()> {
+        let (harness, matrix) = (table.get_ref(), &self.tables.matrix);
+        let word = |word: &str| Words(vec![word.to_owned()]);
+        let compilers = self.axis(&harness.compilers, &matrix.compilers, word("gcc"))?;
+        let flag_sets = self.axis(&harness.flags, &matrix.flags, word("-O2"))?;
+        let isas =
+            self.axis(&harness.isas, &matrix.isas, IsaName(Isa::host().unwrap_or(Isa::X86_64)))?;
+        for compiler in &compilers {
+            for isa in &isas {
+                let listed =
+                    harness.cpus.as_ref().or(matrix.cpus.as_ref()).and_then(|all| all.get(isa));
+                for cpu in self.axis(&listed.cloned(), &None, DEFAULT_CPU.to_owned())? {
+                    let cpu = Some(cpu).filter(|cpu| cpu != DEFAULT_CPU);
+                    if jobs.len() + flag_sets.len() > MAX_CELLS {
+                        return Err(self.mistake(
+                            table.span(),
+                            format!("the suite has over {MAX_CELLS} cells"),
+                        ));
+                    }
+                    jobs.extend(
+                        flag_sets
+                            .iter()
+                            .map(|flags| Job::new(harness, compiler, flags, isa.0, cpu.clone())),
+                    );
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The harness's own values, or else the matrix's, or else the usual one.
+    fn axis<T: Clone + PartialEq>(
+        &self,
+        own: &List<T>,
+        shared: &List<T>,
+        usual: T,
+    ) -> Result<Vec<T>> {
+        let Some(list) = own.as_ref().or(shared.as_ref()) else { return Ok(vec![usual]) };
+        let values = list.get_ref();
+        if values.is_empty() || values.len() > MAX_CELLS {
+            return Err(
+                self.mistake(list.span(), format!("this list must have 1 to {MAX_CELLS} values"))
+            );
+        }
+        if values.iter().enumerate().any(|(index, value)| values[..index].contains(value)) {
+            return Err(self.mistake(list.span(), "this list has a value twice"));
+        }
+        Ok(values.clone())
+    }
+}
+
+impl<'a> Job<'a> {
+    fn new(
+        harness: &'a HarnessTable,
+        compiler: &Words,
+        flags: &Words,
+        isa: Isa,
+        cpu: Option<String>,
+    ) -> Self {
+        let mut cell = Cell {
+            name: String::new(),
+            harness: harness.name.get_ref().clone(),
+            compiler: compiler.label(),
+            flags: flags.label(),
+            isa,
+            cpu,
+            expect: harness.expect,
+        };
+        cell.name = coordinates(&cell).join("/");
+        Self { cell, harness, compiler: compiler.clone(), flags: flags.clone() }
+    }
+}
+
+fn coordinates(cell: &Cell) -> Vec<&str> {
+    let always = [&cell.harness, &cell.compiler, &cell.flags, cell.isa.name()];
+    always.into_iter().chain(cell.cpu.as_deref()).collect()
+}
+
+impl Exclusion {
+    fn covers(&self, job: &Job<'_>) -> bool {
+        let cell = &job.cell;
+        self.harness.as_ref().is_none_or(|name| *name == cell.harness)
+            && self.compiler.as_ref().is_none_or(|compiler| *compiler == job.compiler)
+            && self.flags.as_ref().is_none_or(|flags| *flags == job.flags)
+            && self.isa.is_none_or(|isa| isa.0 == cell.isa)
+            && self.cpu.as_ref().is_none_or(|cpu| cpu == cell.cpu.as_deref().unwrap_or(DEFAULT_CPU))
+    }
+}
+
+/// The jobs that match any of `filters`, or all if there are none. A filter is a cell's name, or
+/// coordinates that must all hold, between commas.
+pub fn select<'a>(mut jobs: Vec<Job<'a>>, filters: &[String]) -> Result<Vec<Job<'a>>> {
+    let matches = |filter: &String, job: &Job<'_>| {
+        let coordinates = coordinates(&job.cell);
+        *filter == job.cell.name || filter.split(',').all(|term| coordinates.contains(&term.trim()))
+    };
+    if let Some(idle) = filters.iter().find(|filter| !jobs.iter().any(|job| matches(filter, job))) {
+        return Err(Problem::new(
+            format!("--only {idle} matches no cell"),
+            "give whole coordinates between commas, as in --only clang,-O2; --list shows the cells",
+        ));
+    }
+    jobs.retain(|job| filters.is_empty() || filters.iter().any(|filter| matches(filter, job)));
+    Ok(jobs)
+}
