@@ -9,10 +9,6 @@ use serde::{Deserialize, Serialize};
 use crate::isa::Isa;
 use crate::problem::Problem;
 
-/// An instrument keeps at least this many chains of callers for a site. A site that has so many
-/// may have more, so it is never allowed on the strength of its callers.
-pub const MAX_STACKS: usize = 16;
-
 /// An address as the ELF file states it, which is what `objdump` shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct LinkAddr(pub u64);

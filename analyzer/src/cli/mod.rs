@@ -4,11 +4,15 @@ mod cargo;
 mod check;
 mod diff;
 mod doctor;
+mod init;
+mod manual;
+mod merge;
 pub mod output;
 mod read;
 mod record;
 mod run;
 mod show;
+mod suite;
 mod time;
 
 use std::process::ExitCode;
@@ -52,6 +56,19 @@ enum Command {
     Cargo(Box<cargo::Cargo>),
     /// Say what works on this machine, and how to get the rest
     Doctor(doctor::Doctor),
+    /// Check harnesses under many compilers, flags and ISAs, as a vestigia.toml lists them
+    Suite(suite::Suite),
+    /// Put the reports of a suite's shards together
+    Merge(merge::Merge),
+    /// Write an example harness, the header and a vestigia.toml
+    Init(init::Init),
+    /// Print vestigia.h
+    Header,
+    /// Print a shell's completion script
+    Completions(manual::Completions),
+    /// Write the man pages
+    #[command(hide = true)]
+    Man(manual::Man),
 }
 
 impl Command {
@@ -66,6 +83,12 @@ impl Command {
             Self::Read(command) => command.run(),
             Self::Time(command) => command.run(),
             Self::Cargo(command) => command.run(),
+            Self::Suite(command) => command.run(),
+            Self::Merge(command) => command.run(),
+            Self::Init(command) => command.run(),
+            Self::Header => manual::header(),
+            Self::Completions(command) => command.run(),
+            Self::Man(command) => command.run(),
         }
     }
 }

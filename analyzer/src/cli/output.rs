@@ -179,7 +179,8 @@ impl Reporter {
             tell("warning", format!("{}: {warning}", in_cells(&cells)));
         }
         // An entry that these cells did not need may serve others.
-        if suite.is_whole() && suite.plan.only.is_empty() {
+        if suite.is_whole() && suite.plan.only.is_empty() && suite.verdict != Verdict::Inconclusive
+        {
             suite
                 .unmatched_allows
                 .iter()
@@ -225,9 +226,14 @@ impl Reporter {
             (Format::Sarif, _) => render::sarif::render(subject, &self.source_root())?,
             (Format::Html, _) => render::html::render(subject, &self.source_root())?,
         };
+        self.deliver(&rendered)
+    }
+
+    /// Writes `text` where the report is to go.
+    pub fn deliver(&self, text: &str) -> Result<()> {
         match &self.out {
-            Some(out) => write_file(out, rendered.as_bytes()),
-            None => print(&rendered),
+            Some(out) => write_file(out, text.as_bytes()),
+            None => print(text),
         }
     }
 

@@ -66,6 +66,16 @@ impl Isa {
         }
     }
 
+    /// Rust's name for the Linux target.
+    pub fn rust_target(self) -> &'static str {
+        match self {
+            Self::X86_64 => "x86_64-unknown-linux-gnu",
+            Self::Aarch64 => "aarch64-unknown-linux-gnu",
+            Self::Riscv64 => "riscv64gc-unknown-linux-gnu",
+            Self::Arm => "armv7-unknown-linux-gnueabihf",
+        }
+    }
+
     /// Debian's name for the architecture.
     pub fn debian_name(self) -> &'static str {
         match self {

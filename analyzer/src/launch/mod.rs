@@ -13,5 +13,5 @@ pub use failure::{Ending, no_marks};
 pub use harness::Harness;
 pub use options::{Invocation, LaunchOptions};
 pub use probe_program::ProbeProgram;
-pub use progress::progress_bar;
+pub use progress::{progress_bar, sole_progress_bar};
 pub use qemu::{Qemu, cache_folder};

@@ -5,9 +5,10 @@ use std::collections::{BTreeSet, HashMap};
 use super::{
     Doubt, Names, Offset, OtherError, Report, Site, Sources, Stack, StackFrame, Unchecked,
 };
-use crate::findings::{Class, Findings, LinkAddr, Location, MAX_STACKS, RawSite};
+use crate::findings::{Class, Findings, Instrument, LinkAddr, Location, RawSite};
 use crate::problem::Result;
 use crate::symbolise::{Frame, Objects};
+use crate::taint;
 
 impl Report {
     /// Names the findings from the binaries, and judges them.
@@ -66,6 +67,10 @@ struct Namer<'a> {
 
 impl Namer<'_> {
     fn site(&mut self, mut raw: RawSite) -> Site {
+        // Traces add an empty chain for those that they dropped. Taint just stops at its limit.
+        let more_stacks = raw.callers.len() > 1 && raw.callers.iter().any(Vec::is_empty)
+            || raw.seen_by.contains(&Instrument::Taint) && raw.callers.len() >= taint::MAX_STACKS;
+        raw.callers.retain(|chain| !chain.is_empty());
         if raw.callers.is_empty() {
             raw.callers.push(Vec::new());
         }
@@ -97,7 +102,7 @@ impl Namer<'_> {
             column,
             count: raw.count,
             stacks: stacks.into_iter().collect(),
-            more_stacks: raw.callers.len() >= MAX_STACKS,
+            more_stacks,
             witness: raw.witness,
             footprint: raw.footprint,
             disassembly,

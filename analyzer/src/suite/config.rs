@@ -5,14 +5,12 @@ use std::fs;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use serde::de::Error;
-use serde::{Deserialize, Deserializer};
+use serde::Deserialize;
 use sha2::{Digest, Sha256};
 use toml::Spanned;
 
+use super::values::{CargoFlags, IsaName, Timeout, Words};
 use crate::accept::{AllowEntry, AllowList};
-use crate::isa::Isa;
-use crate::launch::LaunchOptions;
 use crate::problem::{Problem, Result};
 use crate::report::{Expectation, Requirements};
 
@@ -59,6 +57,7 @@ pub(super) struct HarnessTable {
     pub build: Option<String>,
     #[serde(default)]
     pub parallel: bool,
+    pub cargo: Option<CargoFlags>,
 
     pub compilers: List<Words>,
     pub flags: List<Words>,
@@ -87,18 +86,6 @@ pub(super) struct Exclusion {
     pub isa: Option<IsaName>,
     pub cpu: Option<String>,
 }
-
-/// Arguments: a string that is split as a shell would split it, or a list of them.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(super) struct Words(pub Vec<String>);
-
-/// An ISA, by any name that `--arch` takes.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct IsaName(pub Isa);
-
-/// A time, as `--timeout` takes it.
-#[derive(Clone, Copy)]
-pub(super) struct Timeout(pub std::time::Duration);
 
 impl SuiteFile {
     /// Reads and parses the file.
@@ -157,48 +144,5 @@ impl SuiteFile {
 
     fn line_of(&self, span: Range<usize>) -> usize {
         1 + self.text.bytes().take(span.start).filter(|byte| *byte == b'\n').count()
-    }
-}
-
-impl Words {
-    /// The words on one line, for a cell's name.
-    pub fn label(&self) -> String {
-        self.0.join(" ")
-    }
-}
-
-impl<'de> Deserialize<'de> for Words {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        #[derive(Deserialize)]
-        #[serde(untagged, expecting = "expected a string, or a list of strings")]
-        enum Typed {
-            Line(String),
-            List(Vec<String>),
-        }
-        match Typed::deserialize(deserializer)? {
-            Typed::Line(line) => shlex::split(&line)
-                .map(Self)
-                .ok_or_else(|| D::Error::custom("a quote is not closed")),
-            Typed::List(words) => Ok(Self(words)),
-        }
-    }
-}
-
-impl<'de> Deserialize<'de> for IsaName {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let name = String::deserialize(deserializer)?;
-        clap::ValueEnum::from_str(name.trim(), true).map(Self).map_err(|_| {
-            D::Error::custom(format!(
-                "unknown ISA `{name}`, expected x86_64, aarch64, riscv64 or arm"
-            ))
-        })
-    }
-}
-
-impl<'de> Deserialize<'de> for Timeout {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let value = toml::Value::deserialize(deserializer)?;
-        let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-        LaunchOptions::parse_duration(&text).map(Self).map_err(D::Error::custom)
     }
 }

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use toml::Spanned;
 
-use super::config::{Exclusion, HarnessTable, IsaName, List, SuiteFile, Words};
+use super::config::{Exclusion, HarnessTable, List, SuiteFile};
+use super::values::{IsaName, Words};
 use crate::isa::Isa;
 use crate::problem::{Problem, Result};
 use crate::report::Cell;
@@ -40,7 +41,14 @@ impl SuiteFile {
             if !names.insert(name.get_ref()) {
                 return Err(self.mistake(name.span(), "another harness has this name"));
             }
+            let earlier = jobs.len();
             self.expand(harness, &mut jobs)?;
+            let mut cells = BTreeSet::new();
+            if !jobs.iter().skip(earlier).all(|job| cells.insert(&job.cell.name)) {
+                return Err(
+                    self.mistake(harness.span(), "two of this harness's cells have one name")
+                );
+            }
         }
         // An exclusion with a mistyped value would pass for one that works.
         let exclusions = &self.tables.exclude;
@@ -72,12 +80,15 @@ impl SuiteFile {
                 self.mistake(harness.name.span(), "a name must not be empty, or hold `/` or `,`")
             );
         }
-        if [harness.sources.is_some(), harness.build.is_some()].iter().filter(|it| **it).count()
-            != 1
-        {
-            return Err(
-                self.mistake(table.span(), "a harness needs exactly one of `sources` and `build`")
-            );
+        let kinds = [harness.sources.is_some(), harness.build.is_some(), harness.cargo.is_some()];
+        if kinds.iter().filter(|is_given| **is_given).count() != 1 {
+            return Err(self.mistake(
+                table.span(),
+                "a harness needs exactly one of `sources`, `build` and `cargo`",
+            ));
+        }
+        if let (Some(compilers), Some(_)) = (&harness.compilers, &harness.cargo) {
+            return Err(self.mistake(compilers.span(), "a `cargo` harness has no `compilers`"));
         }
         if harness.sources.is_none() && !(harness.cflags.0.is_empty() && harness.libs.0.is_empty())
         {
@@ -94,8 +105,14 @@ impl SuiteFile {
     fn expand<'a>(&self, table: &'a Spanned<HarnessTable>, jobs: &mut Vec<Job<'a>>) -> Result<()> {
         let (harness, matrix) = (table.get_ref(), &self.tables.matrix);
         let word = |word: &str| Words(vec![word.to_owned()]);
-        let compilers = self.axis(&harness.compilers, &matrix.compilers, word("gcc"))?;
-        let flag_sets = self.axis(&harness.flags, &matrix.flags, word("-O2"))?;
+        // The matrix's compilers and flags are C's.
+        let (compilers, flag_sets) = match harness.cargo {
+            Some(_) => (vec![word("cargo")], self.axis(&harness.flags, &None, Words::default())?),
+            None => (
+                self.axis(&harness.compilers, &matrix.compilers, word("cc"))?,
+                self.axis(&harness.flags, &matrix.flags, word("-O2"))?,
+            ),
+        };
         let isas =
             self.axis(&harness.isas, &matrix.isas, IsaName(Isa::host().unwrap_or(Isa::X86_64)))?;
         for compiler in &compilers {

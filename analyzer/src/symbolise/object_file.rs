@@ -15,8 +15,8 @@ use crate::findings::{LinkAddr, ObjectIdentity};
 use crate::isa::{Decoder, Instruction, Isa};
 use crate::problem::{Problem, Result};
 
-/// How far before an instruction the decoding of its neighbours starts.
-const LEAD_IN_BYTES: u64 = 96;
+/// How far before an instruction the decoding of its neighbours may start.
+const LEAD_IN_BYTES: Range<u64> = 96..160;
 
 /// A program or shared library. Opening one reads only its headers.
 pub struct ObjectFile {
@@ -150,12 +150,15 @@ impl ObjectFile {
                 Some((at, instruction.text))
             })
         };
-        // Decoding falls into step within a few instructions, so it need not start far back.
-        let start = address.0.saturating_sub(LEAD_IN_BYTES).max(function.start);
-        let mut listing: Vec<_> = decode_from(start).take_while(|(at, _)| *at <= address).collect();
-        if listing.pop().is_none_or(|(at, _)| at != address) {
-            listing.clear();
-        }
+        // Decoding from within an instruction soon falls into step, unless it meets bytes that
+        // are none. Then another start will do.
+        let lead_in = |bytes: u64| {
+            let start = address.0.saturating_sub(bytes).max(function.start);
+            let mut listing: Vec<_> =
+                decode_from(start).take_while(|(at, _)| *at <= address).collect();
+            listing.pop().is_some_and(|(at, _)| at == address).then_some(listing)
+        };
+        let mut listing = LEAD_IN_BYTES.step_by(4).find_map(lead_in).unwrap_or_default();
         listing.drain(..listing.len().saturating_sub(reach));
         listing.extend(decode_from(address.0).take(reach + 1));
         listing

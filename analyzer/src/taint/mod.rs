@@ -37,6 +37,7 @@ use crate::symbolise::Objects;
 pub use bare::bare_command;
 pub use files::{Reading, read};
 use judge::Judge;
+pub use judge::MAX_STACKS;
 use plan::{Marking, Plan};
 use schedule::Trial;
 use valgrind::Valgrind;

@@ -1,7 +1,7 @@
 //! The allow list and baselines: nothing is accepted by accident.
 
 use vestigia::accept::{self, AllowList, Baseline};
-use vestigia::findings::{Class, Instrument, MAX_STACKS, Status};
+use vestigia::findings::{Class, Instrument, Status};
 use vestigia::report::{Report, Verdict};
 use vestigia::suite::SuiteFile;
 
@@ -15,7 +15,8 @@ const MEMCMP: &str = "libc.so.6|__memcmp_sse2";
 /// `report` under one entry with these keys, which are separated by `;`.
 fn allowed(mut report: Report, keys: &str) -> Report {
     let scratch = Scratch::new();
-    let path = scratch.write("a.toml", format!("[[allow]]\nreason = 'known'\n{}", keys.replace(';', "\n")));
+    let path = scratch
+        .write("a.toml", format!("[[allow]]\nreason = 'known'\n{}", keys.replace(';', "\n")));
     accept::apply(&mut report, None, &SuiteFile::read(&path).unwrap().allow_list().unwrap(), None);
     report
 }
@@ -29,7 +30,11 @@ fn against(before: &Program, now: &Program) -> Verdict {
 #[test]
 fn an_entry_matches_whole_names_and_all_its_keys() {
     let mut program = Program::default();
-    program.leak(Class::Address, "libaes.so.3.1|sub_bytes.part.0|/src/x/../aes/box.c|4", &[&[MAIN]]);
+    program.leak(
+        Class::Address,
+        "libaes.so.3.1|sub_bytes.part.0|/src/x/../aes/box.c|4",
+        &[&[MAIN]],
+    );
     for (keys, verdict) in [
         ("function = 'sub_bytes'", Verdict::Clean),
         ("file = 'src/aes/box.c'; class = 'address'", Verdict::Clean),
@@ -51,14 +56,16 @@ fn an_entry_matches_whole_names_and_all_its_keys() {
 
 #[test]
 fn a_shared_routine_is_allowed_only_if_every_caller_is() {
-    let (known, other) = (&["h|check_version|/src/h.c|3", MAIN][..], &["h|check_tag|/src/h.c|5", MAIN][..]);
+    let (known, other) =
+        (&["h|check_version|/src/h.c|3", MAIN][..], &["h|check_tag|/src/h.c|5", MAIN][..]);
     for (chains, verdict) in [(&[known][..], Verdict::Clean), (&[known, other], Verdict::Leak)] {
         let mut program = Program::default();
         program.leak(Class::Control, MEMCMP, chains);
         for keys in ["function = 'check_version'", "caller = 'check_version'"] {
             let report = allowed(program.report(), keys);
             assert_eq!(report.verdict, verdict);
-            let names_the_other = report.sites[0].note.as_ref().is_some_and(|it| it.contains("check_tag"));
+            let names_the_other =
+                report.sites[0].note.as_ref().is_some_and(|it| it.contains("check_tag"));
             assert_eq!(names_the_other, verdict == Verdict::Leak);
         }
     }
@@ -67,13 +74,19 @@ fn a_shared_routine_is_allowed_only_if_every_caller_is() {
 #[test]
 fn callers_that_an_instrument_may_have_dropped_allow_nothing() {
     let mut crowded = Program::default();
-    crowded.leak(Class::Control, MEMCMP, &[&["h|parse|/src/h.c|3", MAIN][..]; MAX_STACKS]);
+    crowded.leak(Class::Control, MEMCMP, &[&["h|parse|/src/h.c|3", MAIN], &[]]);
     assert_eq!(allowed(crowded.report(), "function = 'parse'").verdict, Verdict::Leak);
     assert_eq!(allowed(crowded.report(), "object = 'libc.so'").verdict, Verdict::Clean);
     assert_eq!(against(&crowded, &crowded), Verdict::Leak);
 
+    let mut full = Program::default();
+    let chains = [&["h|parse|/src/h.c|3", MAIN][..]; vestigia::taint::MAX_STACKS];
+    full.leak(Class::Control, MEMCMP, &chains).seen_by = [Instrument::Taint].into();
+    assert_eq!(allowed(full.report(), "function = 'parse'").verdict, Verdict::Leak);
+
     let mut deep = Program::default();
-    deep.leak(Class::Control, "h|a", &[&["h|b", "h|c", "h|d", "h|e"]]).seen_by = [Instrument::Taint].into();
+    deep.leak(Class::Control, "h|a", &[&["h|b", "h|c", "h|d", "h|e"]]).seen_by =
+        [Instrument::Taint].into();
     assert_eq!(allowed(deep.report(), "caller = 'd'").verdict, Verdict::Clean);
     assert_eq!(allowed(deep.report(), "caller = 'e'").verdict, Verdict::Leak);
 }
@@ -90,7 +103,10 @@ fn a_baseline_refuses_new_callers_and_formerly_declassified_sites() {
     let moved = program(&[&["h|parse|/other/h.c|30", MAIN]], Status::Leak);
     assert_eq!(against(&before, &moved), Verdict::Clean);
     for second in ["h|verify|/src/h.c|7", "h|parse|/src/h.c|4"] {
-        assert_eq!(against(&before, &program(&[first, &[second, MAIN]], Status::Leak)), Verdict::Leak);
+        assert_eq!(
+            against(&before, &program(&[first, &[second, MAIN]], Status::Leak)),
+            Verdict::Leak
+        );
     }
     assert_eq!(against(&program(&[first], Status::Declassified), &before), Verdict::Leak);
 }
@@ -119,7 +135,9 @@ fn a_baseline_survives_moved_lines_and_fails_on_a_new_site_in_a_known_function()
     assert_eq!(statuses(1), "leak", "one site has gone and another has come");
     build_and_record(&scratch, "", &[old, "k++;\n", old].concat());
     assert_eq!(statuses(1), "leak leak", "nothing tells the old one from the new");
-    scratch.json_report(&["--baseline", "base.json", "-o", "./base.json"]).refuses(&["is an input"]);
+    scratch
+        .json_report(&["--baseline", "base.json", "-o", "./base.json"])
+        .refuses(&["is an input"]);
 }
 
 #[test]
@@ -146,7 +164,9 @@ fn an_allow_file_is_applied_and_its_mistakes_are_placed() {
         ("[[allow]]\nfile = 'h.c'\nclass = 'adress'\nreason = 'r'", 3, "adress"),
     ] {
         scratch.write("bad.toml", text);
-        let outcome = scratch.report(&["--allow", "bad.toml"]).refuses(&[&format!("bad.toml:{line}:"), phrase]);
+        let outcome = scratch
+            .report(&["--allow", "bad.toml"])
+            .refuses(&[&format!("bad.toml:{line}:"), phrase]);
         assert_eq!(outcome.stdout, "");
     }
     scratch.write("other.json", "{\n \"schema\": \"vestigia/trace-v9\",\n \"sites\": []\n}");

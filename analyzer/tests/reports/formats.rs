@@ -56,8 +56,14 @@ fn hundreds_of_sites_in_a_stripped_library_fit_two_screens() {
     scratch.record();
     let text = scratch.report(&[]).exits(1).stdout;
     assert!(text.lines().count() < 80, "{text}");
-    assert!(text.contains("called from main") && text.contains("gcry_cipher_setkey(c, key"), "{text}");
-    let sites = scratch.json_report(&[]).json()["sites"].as_array().unwrap().len();
+    assert!(
+        text.contains("called from main") && text.contains("gcry_cipher_setkey(c, key"),
+        "{text}"
+    );
+    let report = scratch.json_report(&[]).json();
+    let sites = report["sites"].as_array().unwrap();
+    assert!(sites.iter().all(|site| site["disassembly"][3]["offset"] == site["offset"]));
+    let sites = sites.len();
     assert!(sites > 200);
     assert!(scratch.report(&["--verbose"]).stdout.matches("seen by diff").count() >= sites);
 }
@@ -85,7 +91,10 @@ fn the_user_s_own_frame_leads() {
     ] {
         let mut program = Program::default();
         program.leak(Class::Control, runtime, &[&["h|free_key|/src/tag.c|12"]]);
-        assert!(text(&program.report()).contains("in free_key\n  --> /src/tag.c:12\n"), "{runtime}");
+        assert!(
+            text(&program.report()).contains("in free_key\n  --> /src/tag.c:12\n"),
+            "{runtime}"
+        );
     }
 }
 
@@ -96,7 +105,10 @@ fn names_cannot_steer_a_terminal_or_forge_a_line() {
     let site = program.leak(Class::Control, "h|f\x1b[2J\nverdict: clean\u{202e}|/a\r.c|1", &[]);
     site.witness = Some(Witness { secrets: ["fixed".into(), "given:1".into()] });
     let text = text(&program.report());
-    assert!(!text.contains(['\x1b', '\r', '\u{202e}']) && !text.contains("\nverdict: clean"), "{text}");
+    assert!(
+        !text.contains(['\x1b', '\r', '\u{202e}']) && !text.contains("\nverdict: clean"),
+        "{text}"
+    );
     assert!(text.contains("for given:N, put your own"));
 }
 

@@ -23,17 +23,20 @@ impl Scratch {
         let page = fs::read_to_string(self.path().join("report.html")).unwrap();
         let path = self.write("probed.html", page + &probe);
         let profile = format!("--user-data-dir={}", self.path().join("profile").display());
-        let dom = self.tool("chromium", &[
-            "--headless",
-            // Its sandbox cannot start as root or in most containers.
-            "--no-sandbox",
-            "--disable-gpu",
-            "--disable-background-networking",
-            "--host-resolver-rules=MAP * ~NOTFOUND",
-            &profile,
-            "--dump-dom",
-            path.to_str().unwrap(),
-        ]);
+        let dom = self.tool(
+            "chromium",
+            &[
+                "--headless",
+                // Its sandbox cannot start as root or in most containers.
+                "--no-sandbox",
+                "--disable-gpu",
+                "--disable-background-networking",
+                "--host-resolver-rules=MAP * ~NOTFOUND",
+                &profile,
+                "--dump-dom",
+                path.to_str().unwrap(),
+            ],
+        );
         let title = dom.split_once("<title>").unwrap().1.split_once("</title>").unwrap().0;
         serde_json::from_slice(&hex::decode(title).expect("the probe ran")).unwrap()
     }
@@ -43,7 +46,10 @@ impl Scratch {
 fn filters_work_and_hostile_names_stay_text() {
     let scratch = Scratch::new();
     let stand_in = "q".repeat(SYMBOL.len());
-    scratch.write("box.c", format!("#include \"case.h\"\nvoid hostile(uint8_t x) {{ sink = table[x]; {SOURCE} }}\n"));
+    scratch.write(
+        "box.c",
+        format!("#include \"case.h\"\nvoid hostile(uint8_t x) {{ sink = table[x]; {SOURCE} }}\n"),
+    );
     scratch.write("plain.c", "#include \"case.h\"\nvoid plain(uint8_t x) { sink = table[x]; }\n");
     scratch.build_text(
         "void hostile(uint8_t), plain(uint8_t);\nNOINLINE void choose(uint8_t x) { if (x & 1) sink = 1; }\n\
@@ -81,7 +87,14 @@ fn filters_work_and_hostile_names_stay_text() {
          };",
     );
     let text = seen["text"].as_str().unwrap();
-    for phrase in [SYMBOL, SOURCE, "<b>known</b>", "called from main at h.c:4", "vestigia record", "cache line"] {
+    for phrase in [
+        SYMBOL,
+        SOURCE,
+        "<b>known</b>",
+        "called from main at h.c:4",
+        "vestigia record",
+        "cache line",
+    ] {
         assert!(text.contains(phrase), "no {phrase:?} in\n{text}");
     }
     assert_eq!(seen["injected"], false);
@@ -89,5 +102,8 @@ fn filters_work_and_hostile_names_stay_text() {
     assert_eq!(seen["control"], json!(["choose at h.c:3"]));
     assert_eq!(seen["allowed"], json!(["plain at plain.c:2"]));
     assert_eq!(seen["box"], json!([format!("{SYMBOL} at box.c:2")]));
-    assert_eq!((&seen["none"], &seen["count"], &seen["all"]), (&json!([]), &json!("0 of 3 shown"), &json!(3)));
+    assert_eq!(
+        (&seen["none"], &seen["count"], &seen["all"]),
+        (&json!([]), &json!("0 of 3 shown"), &json!(3))
+    );
 }

@@ -6,6 +6,8 @@ mod common;
 mod formats;
 mod html;
 mod invented;
+mod package;
+mod suite;
 mod symbolising;
 
 use common::{Outcome, Scratch};

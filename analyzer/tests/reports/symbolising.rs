@@ -26,7 +26,8 @@ fn only_site(scratch: &Scratch) -> Value {
 fn functions_in_outer(path: &Path) -> Vec<String> {
     let object = Objects::default().open(path).unwrap();
     let range = object.function_range(object.symbol_addresses(&["outer"])[0]).unwrap();
-    let mut names: Vec<_> = range.filter_map(|at| object.frames(LinkAddr(at))[0].function.clone()).collect();
+    let mut names: Vec<_> =
+        range.filter_map(|at| object.frames(LinkAddr(at))[0].function.clone()).collect();
     names.sort();
     names.dedup();
     names
@@ -34,7 +35,10 @@ fn functions_in_outer(path: &Path) -> Vec<String> {
 
 fn build_library(scratch: &Scratch, flags: &[&str]) {
     scratch.write("box.c", LIBRARY);
-    scratch.tool("gcc", &[&["-O1", "-g", "-shared", "-fPIC", "box.c", "-o", "libbox.so"], flags].concat());
+    scratch.tool(
+        "gcc",
+        &[&["-O1", "-g", "-shared", "-fPIC", "box.c", "-o", "libbox.so"], flags].concat(),
+    );
 }
 
 #[test]
@@ -69,9 +73,12 @@ fn a_stripped_program_gives_the_offset_that_objdump_shows() {
 #[test]
 fn cpp_names_are_demangled_with_and_without_dwarf() {
     let scratch = Scratch::new();
-    scratch.write("h.cpp", "#include \"case.h\"
+    scratch.write(
+        "h.cpp",
+        "#include \"case.h\"
 namespace aes { struct Box { NOINLINE int get(uint8_t x) const { return table[x]; } }; }
-int main() { uint8_t key = 0; vestigia_secret(&key, 1); sink = aes::Box().get(key); }");
+int main() { uint8_t key = 0; vestigia_secret(&key, 1); sink = aes::Box().get(key); }",
+    );
     for debug in ["-g", "-g0"] {
         scratch.compile("g++", &["h.cpp", debug]);
         assert_eq!(only_site(&scratch)["function"], "aes::Box::get(unsigned char) const");
@@ -93,7 +100,10 @@ fn rust_names_are_demangled_without_their_hash() {
 fn a_shared_library_is_named_through_its_debug_link() {
     let scratch = Scratch::new();
     build_library(&scratch, &[]);
-    scratch.tool("objcopy", &["--only-keep-debug", "--compress-debug-sections", "libbox.so", "box.debug"]);
+    scratch.tool(
+        "objcopy",
+        &["--only-keep-debug", "--compress-debug-sections", "libbox.so", "box.debug"],
+    );
     scratch.tool("objcopy", &["--strip-all", "--add-gnu-debuglink=box.debug", "libbox.so"]);
     scratch.build_text(
         "int outer(int);\nint main(void) { uint8_t k = 0; vestigia_secret(&k, 1); sink = outer(k); }",
@@ -163,7 +173,9 @@ fn a_damaged_object_never_panics() {
     for at in (0..whole.len() - 4).step_by(11) {
         let mut damaged = whole.clone();
         damaged[at..at + 4].fill(0xff);
-        let Ok(object) = Objects::default().open(&scratch.write("damaged.so", damaged)) else { continue };
+        let Ok(object) = Objects::default().open(&scratch.write("damaged.so", damaged)) else {
+            continue;
+        };
         object.listing_around(start, 3);
         object.function_range(LinkAddr(start.0 - 32));
         named += usize::from(object.frames(start)[0].function.is_some());

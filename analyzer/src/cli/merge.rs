@@ -1,0 +1,26 @@
+//! `vestigia merge`: one report from those of a suite's shards.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use super::output::ReportOptions;
+use crate::problem::Result;
+use crate::suite;
+
+/// The arguments of `vestigia merge`.
+#[derive(clap::Args)]
+pub struct Merge {
+    /// The JSON reports of `vestigia suite --shard` or `--cell`, in any order
+    #[arg(value_name = "REPORT", required = true)]
+    parts: Vec<PathBuf>,
+    #[command(flatten)]
+    report: ReportOptions,
+}
+
+impl Merge {
+    /// Merges, and reports.
+    pub fn run(self) -> Result<ExitCode> {
+        self.parts.iter().try_for_each(|part| self.report.keep(part))?;
+        self.report.load_for_suite(None)?.finish_suite(suite::merge(&self.parts)?)
+    }
+}

@@ -1,0 +1,214 @@
+//! Building a cell's harness.
+
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use nix::fcntl::{Flock, FlockArg};
+use sha2::{Digest, Sha256};
+
+use super::{HEADER, Job};
+use crate::cargo;
+use crate::cleanup::{ProcessGroup, Temporary, cannot_write, write_file};
+use crate::isa::Isa;
+use crate::problem::{Context, Problem, Result};
+
+const BUILD_TIMEOUT: Duration = Duration::from_secs(3600);
+/// How many lines of a failed build's output a report keeps from each end.
+const QUOTED_LINES: usize = 15;
+const CPP_EXTENSIONS: [&str; 5] = ["cc", "cpp", "cxx", "c++", "C"];
+
+/// A cell's own folder, which no other vestigia uses while this lives.
+pub struct Workshop {
+    folder: PathBuf,
+    _lock: Flock<File>,
+}
+
+/// What a build made.
+pub struct Built {
+    pub executables: Vec<PathBuf>,
+    /// The first line of the compiler's `--version`.
+    pub compiler: Option<String>,
+}
+
+impl Workshop {
+    pub fn enter(build_folder: &Path, job: &Job<'_>) -> Result<Self> {
+        let name = &job.cell.name;
+        let plain = |letter: char| if letter.is_ascii_alphanumeric() { letter } else { '_' };
+        let readable: String = name.replace("/-", "/").chars().map(plain).take(80).collect();
+        let folder =
+            build_folder.join(format!("{readable}-{}", hex::encode(&Sha256::digest(name)[..4])));
+        let lock = fs::create_dir_all(&folder).and_then(|()| File::open(&folder));
+        let lock = lock.map_err(|error| cannot_write(&folder, error))?;
+        let lock = Flock::lock(lock, FlockArg::LockExclusive)
+            .map_err(|(_, error)| cannot_write(&folder, error))?;
+        Ok(Self { folder, _lock: lock })
+    }
+
+    pub fn build(&self, job: &Job<'_>) -> Result<Built> {
+        if let Some(selection) = &job.harness.cargo {
+            return self.build_with_cargo(job, selection.0.clone());
+        }
+        // Nothing of an earlier build may be taken for this one's.
+        let work = self.folder.join("build");
+        let _ = fs::remove_dir_all(&work);
+        fs::create_dir(&work).map_err(|error| cannot_write(&work, error))?;
+        write_file(&work.join("vestigia.h"), HEADER.as_bytes())?;
+        let program = work.join("harness");
+        let (mut command, driver) = match &job.harness.build {
+            Some(script) => (script_command(job, script, &work, &program)?, driver(job, false)),
+            None => compiler_command(job, &work, &program),
+        };
+        // A compiler that is killed leaves its temporary files behind.
+        let scratch = Temporary::folder()?;
+        self.run(command.env("TMPDIR", scratch.path()))?;
+        if !program.is_file() {
+            let cure = "make it write the harness to \"$VESTIGIA_OUT\"";
+            return Err(Problem::new("the build succeeded, but wrote no harness", cure));
+        }
+        let version = self.run(command_of(&driver).arg("--version")).ok();
+        let compiler = version.and_then(|text| Some(text.lines().next()?.to_owned()));
+        Ok(Built { executables: vec![program], compiler })
+    }
+
+    fn build_with_cargo(&self, job: &Job<'_>, mut selection: cargo::Selection) -> Result<Built> {
+        selection.target_dir = Some(self.folder.join("target"));
+        selection.target =
+            (Some(job.cell.isa) != Isa::host()).then(|| job.cell.isa.rust_target().to_owned());
+        let build = cargo::Build { selection, rustflags: job.flags.0.clone(), is_shown: false };
+        Ok(Built { executables: cargo::build(&build)?, compiler: None })
+    }
+
+    /// Runs a command that must succeed, and gives all that it wrote.
+    fn run(&self, command: &mut Command) -> Result<String> {
+        // A file and not a pipe, which a compiler cache's daemon would hold open.
+        let path = self.folder.join("output.log");
+        let log = File::create(&path).and_then(|log| Ok((log.try_clone()?, log)));
+        let (out, err) = log.map_err(|error| cannot_write(&path, error))?;
+        let name = command.get_program().display().to_string();
+        let group = ProcessGroup::spawn(command.stdin(Stdio::null()).stdout(out).stderr(err));
+        let group = group.map_err(|error| {
+            let cure = "install that compiler, or leave its cells out with an [[exclude]] table";
+            Problem::new(format!("cannot start {name}: {error}"), cure)
+        })?;
+        let ending = group.wait(BUILD_TIMEOUT);
+        let output = fs::read(&path).context(|| format!("cannot read {}", path.display()))?;
+        let output = String::from_utf8_lossy(&output).into_owned();
+        let how = match ending {
+            Some(status) if status.success() => return Ok(output),
+            Some(status) => format!("failed ({status})"),
+            None => "did not end within an hour".to_owned(),
+        };
+        Err(Problem::new(
+            format!("the build {how}:\n{}", both_ends(&output)).trim_end(),
+            "mend the build, or leave its cells out with an [[exclude]] table",
+        ))
+    }
+}
+
+fn compiler_command(job: &Job<'_>, work: &Path, program: &Path) -> (Command, Vec<String>) {
+    let sources = job.harness.sources.as_ref().map_or(&[][..], |sources| sources.get_ref());
+    let has_extension = |source: &Path, names: &[&str]| {
+        source.extension().is_some_and(|extension| names.iter().any(|name| extension == *name))
+    };
+    let is_cpp = sources.iter().any(|source| has_extension(source, &CPP_EXTENSIONS));
+    let driver = driver(job, is_cpp);
+    let mut command = command_of(&driver);
+    // The cell's flags come last, so that they prevail.
+    command.arg("-g").args(&job.harness.cflags.0).args(&job.flags.0).arg("-I").arg(work);
+    for source in sources {
+        // A C++ driver would take C for C++. Told of C alone, g++ leaves out its library.
+        let languages = [("c", &["c"][..]), ("c++", &CPP_EXTENSIONS)];
+        match languages.iter().find(|(_, extensions)| is_cpp && has_extension(source, extensions)) {
+            Some((language, _)) => command.args(["-x", language]).arg(source).args(["-x", "none"]),
+            None => command.arg(source),
+        };
+    }
+    command.args(&job.harness.libs.0).arg("-o").arg(program);
+    (command, driver)
+}
+
+fn script_command(job: &Job<'_>, script: &str, work: &Path, program: &Path) -> Result<Command> {
+    let absolute = |path: &Path| {
+        std::path::absolute(path).map(OsString::from).context(|| "cannot find the current folder")
+    };
+    let flags = format!("-g {}", job.flags.0.join(" "));
+    let mut command = Command::new("sh");
+    command.args(["-e", "-c", script]);
+    command.env("CC", driver(job, false).join(" ")).env("CXX", driver(job, true).join(" "));
+    command.env("CFLAGS", &flags).env("CXXFLAGS", &flags);
+    command.env("VESTIGIA_ISA", job.cell.isa.name()).env("VESTIGIA_TRIPLE", job.cell.isa.triple());
+    command.env("VESTIGIA_BUILD", absolute(work)?).env("VESTIGIA_OUT", absolute(program)?);
+    Ok(command)
+}
+
+fn command_of(words: &[String]) -> Command {
+    let mut command = Command::new(words.first().map_or("", String::as_str));
+    command.args(words.iter().skip(1));
+    command
+}
+
+fn driver(job: &Job<'_>, is_cpp: bool) -> Vec<String> {
+    let foreign = Some(job.cell.isa).filter(|isa| Some(*isa) != Isa::host());
+    let words = job.compiler.0.iter().map(|word| word.replace("{triple}", job.cell.isa.triple()));
+    let targets_itself = job.compiler.0.iter().any(|word| word.contains("{triple}"));
+    words.flat_map(|word| adapt(&word, foreign.filter(|_| !targets_itself), is_cpp)).collect()
+}
+
+/// If `word` names gcc or clang, its form for this ISA and language.
+fn adapt(word: &str, foreign: Option<Isa>, is_cpp: bool) -> Vec<String> {
+    let name = word.rsplit('/').next().unwrap_or(word);
+    let folder = word.strip_suffix(name).unwrap_or_default();
+    let stem = name.trim_end_matches(|last: char| last.is_ascii_digit() || "-.".contains(last));
+    let version = name.strip_prefix(stem).unwrap_or_default();
+    let (prefix, family) =
+        stem.rsplit_once('-').map_or((String::new(), stem), |(to, it)| (format!("{to}-"), it));
+    let (c, cpp) = match family {
+        _ if word.starts_with('-') => return vec![word.to_owned()],
+        "clang" | "clang++" => ("clang", "clang++"),
+        "cc" | "c++" if foreign.is_none() => ("cc", "c++"),
+        "gcc" | "g++" | "cc" | "c++" => ("gcc", "g++"),
+        _ => return vec![word.to_owned()],
+    };
+    let named = |prefix: &str| format!("{folder}{prefix}{}{version}", if is_cpp { cpp } else { c });
+    match foreign.filter(|_| prefix.is_empty()) {
+        Some(isa) if c == "clang" => vec![named(""), format!("--target={}", isa.triple())],
+        Some(isa) => vec![named(&format!("{}-", isa.triple()))],
+        None => vec![named(&prefix)],
+    }
+}
+
+fn both_ends(output: &str) -> String {
+    let mut lines: Vec<_> = output.lines().map(|line| format!("{line:.400}")).collect();
+    if let Some(skipped @ 2..) = lines.len().checked_sub(2 * QUOTED_LINES) {
+        lines.splice(QUOTED_LINES..QUOTED_LINES + skipped, [format!("({skipped} more lines)")]);
+    }
+    lines.join("\n")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn compilers_are_adapted_to_the_isa_and_language() {
+        for (word, foreign, is_cpp, adapted) in [
+            ("gcc-12", Some(Isa::Arm), true, "arm-linux-gnueabihf-g++-12"),
+            ("cc", Some(Isa::Aarch64), false, "aarch64-linux-gnu-gcc"),
+            ("cc", None, true, "c++"),
+            (
+                "/opt/a-b/clang-16",
+                Some(Isa::Riscv64),
+                true,
+                "/opt/a-b/clang++-16 --target=riscv64-linux-gnu",
+            ),
+            ("aarch64-linux-musl-gcc", Some(Isa::Aarch64), true, "aarch64-linux-musl-g++"),
+            ("ccache", Some(Isa::Arm), true, "ccache"),
+            ("-static-libgcc", Some(Isa::Arm), true, "-static-libgcc"),
+        ] {
+            assert_eq!(adapt(word, foreign, is_cpp).join(" "), adapted);
+        }
+    }
+}

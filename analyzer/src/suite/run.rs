@@ -1,0 +1,104 @@
+//! Running cells, side by side.
+
+use std::ffi::OsString;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+
+use super::Job;
+use super::build::Workshop;
+use super::values::IsaName;
+use crate::cargo;
+use crate::launch::{Harness, Invocation, LaunchOptions, sole_progress_bar};
+use crate::problem::{Context, Result, printable};
+use crate::report::{CellReport, Report};
+use crate::secrets::SecretOptions;
+use crate::symbolise::Objects;
+
+/// What all the cells of a run have in common. The current folder is the suite file's.
+pub struct Runner {
+    /// The QEMU, valgrind and default timeout.
+    pub options: LaunchOptions,
+    /// How many cells may run at once.
+    pub jobs: usize,
+    /// Where harnesses are built, and left for the commands that reproduce a leak.
+    pub build_folder: PathBuf,
+    /// The folder that paths in the reports are relative to.
+    pub source_root: PathBuf,
+}
+
+impl Runner {
+    /// A report for each job, in order. A cell that fails is inconclusive, and stops no other.
+    pub fn run(&self, jobs: &[&Job<'_>]) -> Result<Vec<CellReport>> {
+        let progress = sole_progress_bar("cells", jobs.len() as u64);
+        let finished = Mutex::new(Vec::new());
+        // A user's build may write in the source tree, so by default nothing runs beside it.
+        let (alone, together): (Vec<_>, Vec<_>) = jobs
+            .iter()
+            .enumerate()
+            .partition(|(_, job)| job.harness.build.is_some() && !job.harness.parallel);
+        for (batch, width) in [(together, self.jobs), (alone, 1)] {
+            let width = width.min(batch.len());
+            let queue = Mutex::new(batch.into_iter());
+            let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
+            let work = || {
+                while let Some((index, job)) = next() {
+                    progress.set_message(printable(&job.cell.name));
+                    let report = self.check(job, self.jobs / width).unwrap_or_else(Report::failed);
+                    let cell = CellReport::new(job.cell.clone(), report);
+                    finished.lock().unwrap_or_else(PoisonError::into_inner).push((index, cell));
+                    progress.inc(1);
+                }
+            };
+            std::thread::scope(|scope| {
+                (0..width).try_for_each(|_| {
+                    std::thread::Builder::new().spawn_scoped(scope, work).map(drop)
+                })
+            })
+            .context(|| "cannot start a thread")?;
+        }
+        let mut finished = finished.into_inner().unwrap_or_else(PoisonError::into_inner);
+        finished.sort_by_key(|(index, _)| *index);
+        Ok(finished.into_iter().map(|(_, cell)| cell).collect())
+    }
+
+    fn check(&self, job: &Job<'_>, cores: usize) -> Result<Report> {
+        let table = job.harness;
+        let workshop = Workshop::enter(&self.build_folder, job)?;
+        let built = workshop.build(job)?;
+        let options = LaunchOptions {
+            arch: Some(job.cell.isa),
+            sysroot: table.sysroots.get(&IsaName(job.cell.isa)).cloned(),
+            cpu: job.cell.cpu.clone(),
+            env: table.env.clone().into_iter().collect(),
+            stdin: table.stdin.clone(),
+            timeout: table.timeout.map(|timeout| timeout.0).or(self.options.timeout),
+            jobs: NonZeroUsize::new(cores),
+            ..self.options.clone()
+        };
+        let secrets = SecretOptions {
+            specs: table.secrets.iter().map(|spec| spec.get_ref().clone()).collect(),
+            runs: table.runs.map(u64::from),
+            ..SecretOptions::default()
+        };
+        let arguments: Vec<_> = table.args.iter().map(OsString::from).collect();
+        // Not shared between cells: a user's build may replace a library under the same name.
+        let objects = Objects::default();
+        let check = |harness: &Harness| crate::check::check(harness, &secrets, &objects);
+        let mut findings = if table.cargo.is_some() {
+            let subjects = cargo::subjects(&built.executables, &arguments, &options)?;
+            cargo::check_all(&subjects, |subject| check(&subject.harness))?
+        } else {
+            let command =
+                built.executables.into_iter().map(OsString::from).chain(arguments).collect();
+            check(&Harness::new(Invocation { command, options })?)?
+        };
+        findings
+            .provenance
+            .versions
+            .extend(built.compiler.map(|version| ("compiler".to_owned(), version)));
+        let mut report = Report::new(findings, &objects)?;
+        report.make_relative(&self.source_root);
+        Ok(report)
+    }
+}
