@@ -36,6 +36,10 @@
 #define VESTIGIA_YES_ 1
 #define VESTIGIA_NO_ 2
 #define VESTIGIA_AGAIN_ 3
+#define VESTIGIA_PARK_ 4
+
+#define VESTIGIA_CAN_PARK_ 1
+#define VESTIGIA_PARKED_ 2
 
 /* "VSTG": a prctl option that no kernel knows, and the QEMU plugin watches for. */
 #define VESTIGIA_OPTION_ 0x56535447
@@ -369,6 +373,26 @@ VESTIGIA_INLINE_ uint64_t vestigia_ask_driver_(const struct vestigia_request_ *r
 }
 #endif
 
+#if defined(__clang__) || __GNUC__ < 8
+#define VESTIGIA_OPAQUE_ VESTIGIA_OUTLINE_
+#else
+#define VESTIGIA_OPAQUE_ VESTIGIA_OUTLINE_ __attribute__((noipa))
+#endif
+
+VESTIGIA_OPAQUE_ void vestigia_parked_(void) {
+  volatile long depth = 0;
+  vestigia_syscall_(VESTIGIA_SYS_PRCTL_, VESTIGIA_OPTION_, (long)(uintptr_t)&depth,
+                    VESTIGIA_PARKED_, (long)(uintptr_t)vestigia_parked_, 0);
+}
+
+/* Waits with the caller's registers on the stack. By restoring memory alone, the plugin can then
+ * take a process back to an earlier mark, and keep the code that QEMU has translated. */
+VESTIGIA_OPAQUE_ void vestigia_park_(void) {
+  __builtin_unwind_init();
+  vestigia_parked_();
+  __asm__ __volatile__("" : : : "memory");
+}
+
 VESTIGIA_INLINE_ uint64_t vestigia_mark_(uint32_t mark, const volatile void *bytes, size_t length) {
   struct vestigia_request_ request;
   request.protocol = VESTIGIA_PROTOCOL_;
@@ -383,8 +407,11 @@ VESTIGIA_INLINE_ uint64_t vestigia_mark_(uint32_t mark, const volatile void *byt
 #endif
   do {
     request.answer = VESTIGIA_UNANSWERED_;
-    vestigia_syscall_(VESTIGIA_SYS_PRCTL_, VESTIGIA_OPTION_, (long)(uintptr_t)&request, 0, 0, 0);
-  } while (request.answer == VESTIGIA_AGAIN_);
+    vestigia_syscall_(VESTIGIA_SYS_PRCTL_, VESTIGIA_OPTION_, (long)(uintptr_t)&request,
+                      VESTIGIA_CAN_PARK_, 0, 0);
+    if (__builtin_expect(request.answer == VESTIGIA_PARK_, 0))
+      vestigia_park_();
+  } while (request.answer >= VESTIGIA_AGAIN_);
   if (__builtin_expect(request.answer == VESTIGIA_UNANSWERED_, 0))
     return vestigia_ask_driver_(&request);
   return request.answer;

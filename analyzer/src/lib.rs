@@ -6,9 +6,9 @@
 //! The command line, its JSON and the header are the stable interface; this library is what the
 //! binary is made of.
 
+pub mod accept;
 pub mod cargo;
 pub mod check;
-pub mod accept;
 pub mod cleanup;
 pub mod cli;
 pub mod compare;

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::{Isa, host, plugin};
 
-const PAGE: u64 = 4096;
+pub const PAGE: u64 = 4096;
 
 static BASE: AtomicU64 = AtomicU64::new(0);
 
@@ -35,7 +35,7 @@ pub fn forget_writable_pages() {
     WRITABLE.set([u64::MAX; 4]);
 }
 
-fn host_address(address: u64) -> u64 {
+pub fn host_address(address: u64) -> u64 {
     // Aarch64 ignores a pointer's top byte.
     let untagged = if plugin().isa == Isa::Aarch64 { address << 8 >> 8 } else { address };
     untagged.wrapping_add(BASE.load(Relaxed))
@@ -49,7 +49,7 @@ fn is_known_writable(at: u64, length: usize) -> bool {
 pub fn read(address: u64, bytes: &mut [u8]) -> Option<()> {
     let at = host_address(address);
     if !is_known_writable(at, bytes.len()) {
-        return host::copy_in(at, bytes);
+        return host::copy_from(host::real_pid(), at, bytes);
     }
     // SAFETY: the page was mapped at this thread's last system call, and holds no Rust object.
     unsafe {

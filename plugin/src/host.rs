@@ -57,6 +57,12 @@ pub fn wait_for(child: i32, before_reaping: impl FnOnce()) -> io::Result<i32> {
     Ok(status)
 }
 
+/// Kills a child.
+pub fn kill(child: i32) {
+    // SAFETY: it takes no pointer.
+    unsafe { libc::kill(child, libc::SIGKILL) };
+}
+
 /// Whether the process has a child that it has not waited for.
 pub fn has_children() -> bool {
     let mut info = MaybeUninit::zeroed();
@@ -136,15 +142,15 @@ fn span(address: usize, length: usize) -> libc::iovec {
     libc::iovec { iov_base: ptr::with_exposed_provenance_mut(address), iov_len: length }
 }
 
-/// Reads this process's memory through the kernel, which refuses a bad address without a fault.
-pub fn copy_in(address: u64, bytes: &mut [u8]) -> Option<()> {
+/// Reads a process's memory through the kernel, which refuses a bad address without a fault.
+pub fn copy_from(process: i32, address: u64, bytes: &mut [u8]) -> Option<()> {
     let (local, remote) = (
         span(bytes.as_mut_ptr().expose_provenance(), bytes.len()),
         span(address as usize, bytes.len()),
     );
     // SAFETY: the kernel writes only to `bytes`.
     let copied =
-        unsafe { libc::process_vm_readv(real_pid(), &raw const local, 1, &raw const remote, 1, 0) };
+        unsafe { libc::process_vm_readv(process, &raw const local, 1, &raw const remote, 1, 0) };
     (copied == bytes.len() as isize).then_some(())
 }
 

@@ -2,7 +2,7 @@
 //!
 //! The harness runs uninstrumented up to its first mark. There the plugin has QEMU drop its
 //! translations, and [`server`] forks a process for each job that the recorder posts. In that
-//! process [`marks`] applies the secret, [`translate`] instruments each block, and [`tracer`]
+//! process [`passes`] applies the secret, [`translate`] instruments each block, and [`tracer`]
 //! writes the marking thread's events to the channel.
 
 mod alike;
@@ -11,7 +11,9 @@ mod guest;
 mod host;
 mod mappings;
 mod marks;
+mod passes;
 mod qemu;
+mod rehearsal;
 mod server;
 mod syscalls;
 mod tracer;

@@ -1,50 +1,40 @@
-//! Serving the harness's marks: the secrets, the passes and the region.
+//! Answering the harness's marks, from the first to the last.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use vestigia_trace::channel::{Fault, Job, MAX_PIN_BYTES, Message, Notice};
-use vestigia_trace::digest;
-use vestigia_trace::event::Event;
+use vestigia_trace::channel::{Fault, Job, Notice};
 use vestigia_trace::mark::{Answer, MAX_MARK_BYTES, Mark, PROTOCOL, Request};
-use vestigia_trace::secret::Secret;
 
-use crate::tracer::{self, Owner};
-use crate::{LANE, alike, fail, guest, host, lock, notice, qemu, server, translate};
+use crate::host::QuietSignals;
+use crate::passes::Passes;
+use crate::rehearsal::{self, Parking, Rehearsal};
+use crate::server::Server;
+use crate::tracer::Owner;
+use crate::{LANE, fail, guest, lock, notice, plugin, qemu, translate};
 
 static PROGRESS: Mutex<Progress> = Mutex::new(Progress::SettingUp);
-static HARNESS_FORKED: AtomicBool = AtomicBool::new(false);
+/// Whether the first mark parked, and no system call has been made since.
+static IS_QUIET: AtomicBool = AtomicBool::new(false);
 
 enum Progress {
     SettingUp,
     /// QEMU was asked to drop its uninstrumented translations.
     Discarding,
-    Running(Box<Passes>),
+    /// With where the first mark parked.
+    Rehearsing(Rehearsal, Server, Parking),
+    /// With the number of marks so far.
+    Running(Box<Passes>, u32),
     /// The job's passes are over, and the process runs on to its exit.
     Done,
 }
 
-struct Passes {
-    job: Job<'static>,
-    pass: usize,
-    /// Whether `vestigia_next` has begun the current pass.
-    in_loop: bool,
-    /// How many bytes of the secret this pass has consumed.
-    position: usize,
-    /// The harness's own bytes, from the first pass: later ones may inherit replaced bytes.
-    fixed: Vec<u8>,
-    captured_bytes: usize,
-    surroundings: alike::Progress,
-    bytes: Vec<u8>,
-    words: Vec<u64>,
-}
-
-pub fn harness_forked() {
-    HARNESS_FORKED.store(true, Relaxed);
+pub fn syscall_made() {
+    IS_QUIET.store(false, Relaxed);
 }
 
 /// Answers the request at `address`.
-pub fn serve(vcpu: u32, address: u64, in_harness_child: bool) {
+pub fn serve(vcpu: u32, address: u64, can_park: bool, in_harness_child: bool) {
     let mut request = Request::default();
     if guest::read(address, bytemuck::bytes_of_mut(&mut request)).is_none() {
         fail(Fault::BadMemory, 0);
@@ -61,7 +51,7 @@ pub fn serve(vcpu: u32, address: u64, in_harness_child: bool) {
         _ => Owner::claim(vcpu),
     };
     let answer = match owner {
-        Some(mut owner) => answer(&mut owner, mark, &request),
+        Some(mut owner) => answer(&mut owner, mark, &request, can_park),
         None if mark == Mark::Public => Answer::Yes,
         // Left unanswered, the mark behaves as it does with no instrument.
         None => {
@@ -78,7 +68,7 @@ pub fn serve(vcpu: u32, address: u64, in_harness_child: bool) {
     }
 }
 
-fn answer(owner: &mut Owner, mark: Mark, request: &Request) -> Answer {
+fn answer(owner: &mut Owner, mark: Mark, request: &Request, can_park: bool) -> Answer {
     let progress = &mut *lock(&PROGRESS);
     match progress {
         Progress::SettingUp => {
@@ -87,24 +77,35 @@ fn answer(owner: &mut Owner, mark: Mark, request: &Request) -> Answer {
             Answer::Again
         }
         Progress::Discarding if !translate::is_instrumenting() => Answer::Again,
+        Progress::Discarding if can_park && mark != Mark::Next => Answer::Park,
         Progress::Discarding => {
             if mark == Mark::Next {
                 notice(Notice::Loops);
             }
-            let (lane, job) = server::await_job();
-            LANE.get_or_init(|| lane);
-            owner.attach(lane);
-            *progress = Progress::Running(Box::new(Passes::new(job)));
+            let (server, job) = Server::start();
+            *progress = begin(owner, &server, job);
             Answer::Again
         }
-        Progress::Running(passes) if mark == Mark::Next => {
+        Progress::Rehearsing(rehearsal, ..) => {
+            rehearsal.marks_left = rehearsal.marks_left.saturating_sub(1);
+            match rehearsal.marks_left {
+                0 if can_park => Answer::Park,
+                1.. if mark != Mark::Next => Answer::Yes,
+                _ => rehearsal::give_up(),
+            }
+        }
+        Progress::Running(passes, _) if mark == Mark::Next => {
             let answer = passes.next(owner);
             if answer == Answer::No {
                 *progress = Progress::Done;
             }
             answer
         }
-        Progress::Running(passes) => {
+        Progress::Running(passes, marks) => {
+            if IS_QUIET.load(Relaxed) {
+                *marks = marks.saturating_add(1);
+                plugin().channel.set_quiet_marks(*marks);
+            }
             passes.apply(owner, mark, request);
             Answer::Yes
         }
@@ -117,119 +118,41 @@ fn answer(owner: &mut Owner, mark: Mark, request: &Request) -> Answer {
     }
 }
 
+/// Serves a mark that was asked to park.
+pub fn parked(vcpu: u32, here: Parking) {
+    let Some(mut owner) = Owner::of(vcpu) else { return };
+    let progress = &mut *lock(&PROGRESS);
+    match progress {
+        Progress::Discarding => {
+            IS_QUIET.store(true, Relaxed);
+            *progress = match Server::start() {
+                (server, job) if job.rehearsed_marks == 0 => begin(&mut owner, &server, job),
+                (server, job) => {
+                    Progress::Rehearsing(Rehearsal::begin(job.rehearsed_marks), server, here)
+                }
+            };
+        }
+        Progress::Rehearsing(rehearsal, server, first) if here == *first => {
+            let signals = QuietSignals::new();
+            rehearsal.rewind();
+            *progress = begin(&mut owner, server, server.take_over(&signals));
+        }
+        Progress::Rehearsing(..) => rehearsal::give_up(),
+        _ => {}
+    }
+}
+
+fn begin(owner: &mut Owner, server: &Server, job: Job<'static>) -> Progress {
+    owner.attach(*LANE.get_or_init(|| server.lane));
+    Progress::Running(Box::new(Passes::new(job)), 0)
+}
+
 /// Ends the last pass, as the owning thread exits.
 pub fn finish(owner: &mut Owner) {
-    if let Progress::Running(mut passes) = std::mem::replace(&mut *lock(&PROGRESS), Progress::Done)
+    if let Progress::Running(mut passes, _) =
+        std::mem::replace(&mut *lock(&PROGRESS), Progress::Done)
     {
         passes.end_pass(owner);
     }
     owner.producer().flush();
-}
-
-impl Passes {
-    fn new(job: Job<'static>) -> Self {
-        Self {
-            job,
-            pass: 0,
-            in_loop: false,
-            position: 0,
-            fixed: Vec::new(),
-            captured_bytes: 0,
-            surroundings: alike::PROGRESS.get(),
-            bytes: Vec::new(),
-            words: Vec::new(),
-        }
-    }
-
-    fn next(&mut self, owner: &mut Owner) -> Answer {
-        // A loop that starts after another mark has one pass, which continues that mark's run.
-        if !std::mem::replace(&mut self.in_loop, true) {
-            return Answer::Yes;
-        }
-        self.end_pass(owner);
-        (self.pass, self.position) = (self.pass + 1, 0);
-        if self.job.secret(self.pass).is_none() {
-            owner.producer().flush();
-            return Answer::No;
-        }
-        alike::PROGRESS.set(self.surroundings);
-        Answer::Yes
-    }
-
-    fn end_pass(&mut self, owner: &mut Owner) {
-        owner.close_region();
-        translate::send_definitions(owner);
-        send(owner, &mut self.words, Message::PassEnded);
-    }
-
-    fn apply(&mut self, owner: &mut Owner, mark: Mark, request: &Request) {
-        let in_region = tracer::region_is_open();
-        if request.length == 0 || (mark == Mark::Public && !in_region) {
-            return;
-        }
-        let bad_memory = || fail(Fault::BadMemory, mark as u64);
-        self.bytes.resize(request.length as usize, 0);
-        guest::read(request.address, &mut self.bytes).unwrap_or_else(bad_memory);
-        let changed = match mark {
-            Mark::Secret | Mark::Draw => self.replace(),
-            Mark::Public => self.pin(owner),
-            Mark::Derived | Mark::Next => false,
-        };
-        if changed {
-            guest::write(request.address, &self.bytes).unwrap_or_else(bad_memory);
-        }
-        if in_region {
-            owner.producer().push(Event::mark(mark));
-        }
-        send(
-            owner,
-            &mut self.words,
-            Message::Mark { mark, length: request.length, digest: digest(&self.bytes) },
-        );
-        if mark.is_secret() && !in_region {
-            if HARNESS_FORKED.load(Relaxed) && host::has_children() {
-                notice(Notice::ChildProcess);
-            }
-            if self.pass == 0 {
-                // Another thread may end the process before anything else is flushed.
-                owner.producer().flush();
-            }
-            owner.open_region();
-        }
-    }
-
-    fn replace(&mut self) -> bool {
-        let (start, end) = (self.position, self.position + self.bytes.len());
-        self.position = end;
-        if self.pass == 0 && self.job.secrets.len() > 1 {
-            self.fixed.extend_from_slice(&self.bytes);
-        } else if let Some(fixed) = self.fixed.get(start..end) {
-            self.bytes.copy_from_slice(fixed);
-        }
-        let secret = self.job.secret(self.pass).unwrap_or(Secret::Fixed);
-        if secret.replace(&mut self.bytes, start as u64, self.job.given).is_err() {
-            fail(Fault::TooShort, end as u64);
-        }
-        true
-    }
-
-    /// Captures a public value, or overwrites it with the reference run's.
-    fn pin(&mut self, owner: &mut Owner) -> bool {
-        self.captured_bytes = self.captured_bytes.saturating_add(8 + self.bytes.len());
-        if self.job.captures && self.captured_bytes <= MAX_PIN_BYTES {
-            let length = (self.bytes.len() as u64).to_le_bytes();
-            for part in std::iter::once(&length[..]).chain(self.bytes.chunks(4096)) {
-                send(owner, &mut self.words, Message::PublicBytes(part));
-            }
-        }
-        let pin =
-            self.job.next_pin().filter(|pin| pin.len() == self.bytes.len() && *pin != self.bytes);
-        pin.inspect(|pin| self.bytes.copy_from_slice(pin)).is_some()
-    }
-}
-
-fn send(owner: &mut Owner, words: &mut Vec<u64>, message: Message<'_>) {
-    words.clear();
-    message.encode(words);
-    owner.producer().send(words);
 }

@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use vestigia_trace::channel::{Fault, Job, Lane, Message, Producer, Stage};
 
-use crate::{fail, host, mappings, or_fail, plugin};
+use crate::host::{self, QuietSignals};
+use crate::{fail, mappings, or_fail, plugin};
 
 static FORKING_FORBIDDEN: AtomicBool = AtomicBool::new(false);
 
@@ -14,43 +15,68 @@ pub fn forbid_forking() {
     FORKING_FORBIDDEN.store(true, Relaxed);
 }
 
-/// Returns in each process that has a job to run.
-pub fn await_job() -> (Lane<'static>, Job<'static>) {
-    let channel = &plugin().channel;
-    let lane = |number| channel.lane(number).unwrap_or_else(|| fail(Fault::Unsupported, 0));
-    let Some(files) = files_if_forkable() else {
-        channel.reach(Stage::InPlace);
-        return (lane(0), next_job(lane(0), 0));
-    };
-    let signals = host::QuietSignals::new();
-    channel.reach(Stage::Forking);
-    // One process for each lane. The first lane stays with this one, which the recorder watches.
-    let number = (1..channel.settings().lanes as usize).find(|_| or_fail(host::fork()).is_none());
-    let lane = lane(number.unwrap_or(0));
-    lane.set_server(host::real_pid());
-    let job = fork_for_each_job(lane);
-    files.into_iter().for_each(|file| or_fail(host::unshare_offset(file)));
-    signals.restore();
-    (lane, job)
+/// The means of forking one lane's runs.
+pub struct Server {
+    pub lane: Lane<'static>,
+    files: Vec<RawFd>,
 }
 
-fn next_job(lane: Lane<'static>, done: u32) -> Job<'static> {
-    lane.await_job(done).unwrap_or_else(|| fail(Fault::Unsupported, 0))
-}
+impl Server {
+    /// Returns in each process that has a job to run.
+    pub fn start() -> (Self, Job<'static>) {
+        let channel = &plugin().channel;
+        let lane = |number| channel.lane(number).unwrap_or_else(|| fail(Fault::Unsupported, 0));
+        let Some(files) = files_if_forkable() else {
+            channel.reach(Stage::InPlace);
+            let server = Self { lane: lane(0), files: Vec::new() };
+            let job = server.next_job();
+            return (server, job);
+        };
+        let signals = QuietSignals::new();
+        channel.reach(Stage::Forking);
+        // One process for each lane. The first stays with this one, which the recorder watches.
+        let number =
+            (1..channel.settings().lanes as usize).find(|_| or_fail(host::fork()).is_none());
+        let server = Self { lane: lane(number.unwrap_or(0)), files };
+        let job = server.fork_for_each_job(&signals);
+        (server, job)
+    }
 
-fn fork_for_each_job(lane: Lane<'static>) -> Job<'static> {
-    let (mut done, mut words) = (0, Vec::with_capacity(2));
-    loop {
-        let job = next_job(lane, done);
-        let Some(child) = or_fail(host::fork()) else { return job };
-        lane.set_process(child);
-        let status = or_fail(host::wait_for(child, || lane.set_process(0)));
+    /// Ends the current job, and serves the later ones from this process. Returns as `start` does.
+    pub fn take_over(&self, signals: &QuietSignals) -> Job<'static> {
+        self.lane.set_process(0);
+        self.report_end(0, &mut Vec::new());
+        self.fork_for_each_job(signals)
+    }
+
+    fn next_job(&self) -> Job<'static> {
+        self.lane.await_job().unwrap_or_else(|| fail(Fault::Unsupported, 0))
+    }
+
+    fn fork_for_each_job(&self, signals: &QuietSignals) -> Job<'static> {
+        self.lane.set_server(host::real_pid());
+        let mut words = Vec::with_capacity(2);
+        loop {
+            let job = self.next_job();
+            let Some(child) = or_fail(host::fork()) else {
+                self.lane.set_process(host::real_pid());
+                self.files.iter().for_each(|file| or_fail(host::unshare_offset(*file)));
+                signals.restore();
+                return job;
+            };
+            self.report_end(
+                or_fail(host::wait_for(child, || self.lane.set_process(0))),
+                &mut words,
+            );
+        }
+    }
+
+    fn report_end(&self, status: i32, words: &mut Vec<u64>) {
         words.clear();
-        Message::ProcessEnded(status).encode(&mut words);
-        let mut producer = Producer::new(lane);
-        producer.send(&words);
+        Message::ProcessEnded(status).encode(words);
+        let mut producer = Producer::new(self.lane);
+        producer.send(words);
         producer.flush();
-        done += 1;
     }
 }
 

@@ -6,10 +6,12 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use vestigia_trace::channel::{Fault, Notice, Role, SyscallRule};
 use vestigia_trace::digest;
 use vestigia_trace::event::Event;
-use vestigia_trace::mark::PRCTL_OPTION;
+use vestigia_trace::mark::{CAN_PARK, PARKED, PRCTL_OPTION};
 
 use crate::tracer::{self, Owner};
-use crate::{LANE, alike, fail, guest, host, marks, notice, plugin, server, translate};
+use crate::{
+    LANE, alike, fail, guest, host, marks, notice, passes, plugin, rehearsal, server, translate,
+};
 
 /// Whether this process is one that the harness forked.
 static IS_HARNESS_CHILD: AtomicBool = AtomicBool::new(false);
@@ -39,8 +41,17 @@ pub fn entered(vcpu: u32, number: i64, arguments: [u64; 6]) {
         role => role,
     };
     if role == Role::Prctl && arguments[0] == PRCTL_OPTION {
-        return marks::serve(vcpu, arguments[1], IS_HARNESS_CHILD.load(Relaxed));
+        return match arguments {
+            [_, frame, PARKED, function, ..] => marks::parked(vcpu, [frame, function]),
+            [_, request, abilities, ..] => {
+                marks::serve(vcpu, request, abilities == CAN_PARK, IS_HARNESS_CHILD.load(Relaxed))
+            }
+        };
     }
+    if rehearsal::is_active() {
+        rehearsal::give_up();
+    }
+    marks::syscall_made();
     guest::forget_writable_pages();
     IN_PROGRESS.set(Call { vcpu, role, arguments });
     if IS_HARNESS_CHILD.load(Relaxed) {
@@ -77,7 +88,7 @@ pub fn entered(vcpu: u32, number: i64, arguments: [u64; 6]) {
             }
         }
         Role::Fork => {
-            marks::harness_forked();
+            passes::harness_forked();
             if tracer::region_is_open() {
                 notice(Notice::ChildProcess);
             }

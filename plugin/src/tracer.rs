@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicU8, AtomicU32, Ordering::Relaxed};
 use vestigia_trace::channel::{Lane, Notice, Producer};
 use vestigia_trace::event::Event;
 
-use crate::{notice, qemu};
+use crate::{notice, qemu, rehearsal};
 
 const NOBODY: u32 = u32::MAX;
 const KNOWN: u8 = 0x80;
@@ -103,7 +103,12 @@ extern "C" fn other_thread_ran() {
 
 /// `word` is the access's event, without its address and shape.
 pub extern "C" fn memory_accessed(vcpu: c_uint, description: u32, address: u64, word: *mut c_void) {
-    let Some(mut owner) = Owner::in_region(vcpu) else { return };
+    let Some(mut owner) = Owner::in_region(vcpu) else {
+        if rehearsal::is_active() {
+            rehearsal::note_access(description, address);
+        }
+        return;
+    };
     match TRACER.shapes.get(description as usize).map_or(0, |shape| shape.load(Relaxed)) {
         0 => accessed_in_a_new_way(vcpu, description, address, word),
         shape => owner.producer().push(Event(word.addr() as u64).at(address, shape)),

@@ -46,7 +46,9 @@ impl AllowEntry {
             return Err("this [[allow]] entry needs a `reason`".to_owned());
         }
         if places.iter().all(|(_, value)| value.is_none()) {
-            return Err("this [[allow]] entry needs a `function`, `file`, `object` or `caller`".into());
+            return Err(
+                "this [[allow]] entry needs a `function`, `file`, `object` or `caller`".into()
+            );
         }
         if let Some((key, _)) = places.iter().find(|(_, value)| trimmed(value) == Some("")) {
             return Err(format!("this [[allow]] entry's `{key}` is empty"));
@@ -123,7 +125,9 @@ fn trimmed(value: &Option<String>) -> Option<&str> {
 /// A name also stands for its C++ overloads, and for clones such as `name.constprop.0`.
 fn is_function(frame: &StackFrame, name: &str) -> bool {
     let rest = frame.function.as_deref().and_then(|function| function.strip_prefix(name));
-    rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['(', '.']) || rest.starts_with(" [clone"))
+    rest.is_some_and(|rest| {
+        rest.is_empty() || rest.starts_with(['(', '.']) || rest.starts_with(" [clone")
+    })
 }
 
 fn is_file(frame: &StackFrame, ending: &str) -> bool {

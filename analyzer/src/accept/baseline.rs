@@ -67,8 +67,10 @@ impl Comparison<'_> {
     /// Where a signature has grown, nothing tells the old sites from the new, so none is known.
     pub fn contains(&self, site: &Site, stack: &Stack) -> bool {
         let signature = Signature::of(site, stack);
-        let may_hide_an_owner = site.more_stacks && stack.owner_depth() >= trusted_frames(site, stack).len();
-        !may_hide_an_owner && (1..=self.before.count(&signature)).contains(&self.now.count(&signature))
+        let may_hide_an_owner =
+            site.more_stacks && stack.owner_depth() >= trusted_frames(site, stack).len();
+        !may_hide_an_owner
+            && (1..=self.before.count(&signature)).contains(&self.now.count(&signature))
     }
 
     /// The counts before and now, if the baseline has the signature but fewer of it.

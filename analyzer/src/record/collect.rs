@@ -16,8 +16,10 @@ const MAX_PUBLICS: usize = 64;
 const MAX_EXECUTIONS: u32 = 1024;
 
 /// What one secret did.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Pass {
+    /// How many events it had.
+    pub events: u64,
     /// Its events in the store, if they were kept.
     pub stream: Option<u32>,
     /// A digest of all its events.
@@ -34,7 +36,7 @@ pub struct Pass {
 }
 
 /// One execution of a `secret` or `derived` mark.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SecretMark {
     pub mark: Mark,
     /// The block that follows the mark, which tells one in the source from another.
@@ -156,6 +158,7 @@ impl<'a> Collector<'a> {
         if !first.is_block() {
             return Err(overwritten());
         }
+        self.current.events += self.events.len() as u64;
         let digest = chunk_digest(&self.events);
         let chain = |before: u128| chunk_digest(bytemuck::cast_slice(&[before, digest]));
         self.current.digest = chain(self.current.digest);

@@ -31,6 +31,11 @@ use crate::symbolise::Objects;
 /// How many random secrets are tried unless the user says otherwise.
 pub const DEFAULT_RUNS: u64 = 64;
 
+/// A rehearsal costs a lane two runs, and saves the translation of each later one. That pays
+/// when a lane has this many, and they are no longer than this.
+const REHEARSED_FROM_RUNS: usize = 4;
+const REHEARSED_UP_TO_EVENTS: u64 = 2 << 20;
+
 /// Records into the empty `file`, which messages call `name`, and gives the trace as read back.
 pub fn record(
     harness: &Harness,
@@ -53,6 +58,8 @@ pub fn record(
         .max()
         .unwrap_or(0);
 
+    let mut may_rehearse = secrets.listed().len() >= REHEARSED_FROM_RUNS * harness.jobs;
+
     // What a harness needs may show only once it runs. The recording then starts again.
     let manifest = loop {
         let mut recorder = Recorder {
@@ -65,7 +72,7 @@ pub fn record(
             variation: Default::default(),
             endings: Default::default(),
         };
-        let finished = attempt(&mut recorder, secrets, &mut settings);
+        let finished = attempt(&mut recorder, secrets, &mut settings, &mut may_rehearse);
         if settings.real_pid == 0 && recorder.pool.noticed(Notice::SignalsItself) {
             settings.real_pid = 1;
         } else if finished? {
@@ -76,14 +83,19 @@ pub fn record(
     Ok((Reader::unfinished(duplicate()?), manifest))
 }
 
-/// Makes all the runs. False if it stopped to add routines to the `settings`.
+/// Makes all the runs. False if it stopped because it had to change `settings` or `may_rehearse`.
 fn attempt(
     recorder: &mut Recorder<'_>,
     secrets: &Secrets,
     settings: &mut Settings,
+    may_rehearse: &mut bool,
 ) -> Result<bool> {
     let fixed = recorder.run_fixed()?;
     if watch_more(settings, recorder.division_routines()?)? {
+        return Ok(false);
+    }
+    if *may_rehearse && fixed.events <= REHEARSED_UP_TO_EVENTS && !recorder.pool.rehearse(&fixed)? {
+        *may_rehearse = false;
         return Ok(false);
     }
     recorder.run_others(secrets, &fixed)?;

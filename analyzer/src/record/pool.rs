@@ -29,6 +29,8 @@ pub struct Task<'a> {
     pub captures: bool,
     /// Whether to end a loop as soon as two passes after the warm-up differ.
     pub stops_at_difference: bool,
+    /// If not zero, the process records nothing, and rehearses through so many marks.
+    pub rehearsed_marks: u64,
 }
 
 impl Task<'_> {
@@ -97,6 +99,25 @@ impl<'a> Pool<'a> {
         }
     }
 
+    /// Has each lane translate the region once for all its later runs, if the harness allows it.
+    /// False if a lane's run of `fixed` then differs from that one, so the lane must not be used.
+    pub fn rehearse(&self, fixed: &Pass) -> Result<bool> {
+        let marks = self.forking.as_ref().map_or(0, |server| server.channel.quiet_marks());
+        if marks < 2 {
+            return Ok(true);
+        }
+        let rehearsal = Task { rehearsed_marks: marks.into(), ..Task::of(Secret::Fixed) };
+        let is_sound = on_each_lane(self.harness.jobs, |lane| {
+            let mut compressor = self.store.compressor()?;
+            if self.run_one(lane, &rehearsal, &mut compressor)?.ending != Ending::Exited(0) {
+                return Ok(true);
+            }
+            let again = self.run_one(lane, &Task::of(Secret::Fixed), &mut compressor)?;
+            Ok(again.failure.is_none() && again.passes.first() == Some(fixed))
+        })?;
+        Ok(!is_sound.contains(&false))
+    }
+
     pub fn noticed(&self, notice: Notice) -> bool {
         self.notices.load(Relaxed) & notice as u32 != 0
     }
@@ -124,18 +145,8 @@ impl<'a> Pool<'a> {
             }
             Ok(done)
         };
-        let mut done = std::thread::scope(|scope| -> Result<_> {
-            let spawn = |lane| std::thread::Builder::new().spawn_scoped(scope, move || work(lane));
-            let others: Vec<_> = (1..self.harness.jobs.min(tasks.len())).map(spawn).collect();
-            let mut done = work(0)?;
-            for thread in others {
-                let thread = thread.context(|| "cannot start a thread")?;
-                done.extend(
-                    thread.join().map_err(|_| Problem::new("a recording thread failed", ""))??,
-                );
-            }
-            Ok(done)
-        })?;
+        let mut done: Vec<_> =
+            on_each_lane(self.harness.jobs.min(tasks.len()), work)?.into_iter().flatten().collect();
         // Tasks start in order, so all before the first that stopped the rest are here, whatever -j is.
         done.sort_by_key(|(number, _)| *number);
         let mut outcomes = Vec::with_capacity(done.len());
@@ -169,6 +180,7 @@ impl<'a> Pool<'a> {
             given: self.secrets.bytes_of(secret),
             pins: task.pins,
             captures: task.captures,
+            rehearsed_marks: task.rehearsed_marks,
         };
         let lane = server.channel.lane(lane).filter(|lane| lane.post(&job).is_some());
         let lane =
@@ -179,6 +191,9 @@ impl<'a> Pool<'a> {
         let ending = self.follow(server, lane, task, &mut collector);
         self.notices.fetch_or(server.channel.notices(), Relaxed);
         let ending = ending?;
+        if task.rehearsed_marks > 0 {
+            return Ok(Outcome { ending, failure: None, passes: Vec::new(), pins: Vec::new() });
+        }
         let failure = match lane.fault() {
             Some((fault, value)) => Some(fault_problem(fault, value, secret)),
             // A loop that fails is run again by forking, which tells which secret it was.
@@ -255,5 +270,20 @@ fn check_alive(server: &Server, lane: Lane<'_>) -> Result<()> {
             "QEMU was killed while it recorded",
             "check that the machine has enough memory, and run again",
         ),
+    })
+}
+
+/// Does `work` for the first `lanes` lanes at once; for the first in any case.
+fn on_each_lane<T: Send>(lanes: usize, work: impl Fn(usize) -> Result<T> + Sync) -> Result<Vec<T>> {
+    std::thread::scope(|scope| {
+        let work = &work;
+        let spawn = |lane| std::thread::Builder::new().spawn_scoped(scope, move || work(lane));
+        let others: Vec<_> = (1..lanes).map(spawn).collect();
+        let mut done = vec![work(0)?];
+        for thread in others {
+            let thread = thread.context(|| "cannot start a thread")?;
+            done.push(thread.join().map_err(|_| Problem::new("a recording thread failed", ""))??);
+        }
+        Ok(done)
     })
 }

@@ -7,7 +7,7 @@ pub const MAX_JOB_SECRETS: usize = 1 << 14;
 /// The most public bytes that a replay can pin.
 pub const MAX_PIN_BYTES: usize = 4 << 20;
 
-const HEADER_WORDS: usize = 4;
+const HEADER_WORDS: usize = 5;
 
 /// One process's work. It borrows the channel, so that the plugin allocates the same for every
 /// job: what the plugin allocates can move the guest's mappings.
@@ -21,6 +21,9 @@ pub struct Job<'a> {
     pub pins: &'a [u8],
     /// Whether to send back the values at the public marks, in the form of `pins`.
     pub captures: bool,
+    /// If not zero, record nothing: run through so many marks, go back to the first, and fork the
+    /// lane's later jobs from there.
+    pub rehearsed_marks: u64,
 }
 
 impl<'a> Job<'a> {
@@ -42,7 +45,13 @@ impl<'a> Job<'a> {
     }
 
     pub(super) fn write(&self, words: &mut [u64]) -> Option<()> {
-        let header = [self.secrets.len(), self.given.len(), self.pins.len(), self.captures.into()];
+        let header = [
+            self.secrets.len(),
+            self.given.len(),
+            self.pins.len(),
+            self.captures.into(),
+            self.rehearsed_marks as usize,
+        ];
         let header = header.map(|field| field as u64);
         let mut bytes: &mut [u8] = bytemuck::cast_slice_mut(words);
         for part in [
@@ -57,12 +66,18 @@ impl<'a> Job<'a> {
     }
 
     pub(super) fn read(words: &'a [u64]) -> Option<Self> {
-        let (&[secrets, given, pins, captures], rest) =
+        let (&[secrets, given, pins, captures, rehearsed_marks], rest) =
             words.split_first_chunk::<HEADER_WORDS>()?;
         let (secrets, rest) = rest.split_at_checked((secrets as usize).checked_mul(2)?)?;
         let (given, rest) = bytemuck::cast_slice::<_, u8>(rest).split_at_checked(given as usize)?;
         let pins = rest.get(..pins as usize)?;
-        Some(Self { secrets: secrets.as_chunks().0, given, pins, captures: captures != 0 })
+        Some(Self {
+            secrets: secrets.as_chunks().0,
+            given,
+            pins,
+            captures: captures != 0,
+            rehearsed_marks,
+        })
     }
 }
 
@@ -73,7 +88,13 @@ mod tests {
     #[test]
     fn a_job_round_trips_and_gives_its_pins_in_order() {
         let pins = [&3u64.to_le_bytes()[..], b"abc", &1u64.to_le_bytes(), b"z"].concat();
-        let job = Job { secrets: &[[2, 7], [3, 0]], given: b"key", pins: &pins, captures: true };
+        let job = Job {
+            secrets: &[[2, 7], [3, 0]],
+            given: b"key",
+            pins: &pins,
+            captures: true,
+            rehearsed_marks: 2,
+        };
         let mut words = [0; 16];
         job.write(&mut words).unwrap();
         let mut read = Job::read(&words).unwrap();

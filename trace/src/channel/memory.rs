@@ -19,9 +19,9 @@ use super::message::events_header;
 use super::{Fault, Job, Messages, Notice, Settings, Stage};
 use crate::event::Event;
 
-/// The whole ring stays in a core's own cache.
+/// The two ends take turns with half of the ring, which must be long enough to hide the switch.
 const SLOT_WORDS: usize = 8 << 10;
-const SLOTS: u32 = 8;
+const SLOTS: u32 = 64;
 const PAGE_WORDS: usize = 512;
 /// Far from all that QEMU maps, so that the number of lanes cannot move the guest's memory.
 const PLUGIN_ADDRESS: usize = 0x3000_0000_0000;
@@ -31,6 +31,7 @@ struct Head {
     settings: Settings,
     stage: AtomicU32,
     notices: AtomicU32,
+    quiet_marks: AtomicU32,
     fault: AtomicU32,
     fault_value: AtomicU64,
 }
@@ -38,6 +39,7 @@ struct Head {
 #[repr(C)]
 struct Control {
     posted: AtomicU32,
+    taken: AtomicU32,
     produced: AtomicU32,
     consumed: AtomicU32,
     process: AtomicU32,
@@ -143,6 +145,16 @@ impl Channel {
         wait(&self.head().stage, stage as u32, patience);
     }
 
+    /// Says how many marks a run has made, from one that parked, with no system call among them.
+    pub fn set_quiet_marks(&self, count: u32) {
+        self.head().quiet_marks.store(count, Relaxed);
+    }
+
+    /// What the latest run said of that.
+    pub fn quiet_marks(&self) -> u32 {
+        self.head().quiet_marks.load(Relaxed)
+    }
+
     /// Sets a notice.
     pub fn notice(&self, notice: Notice) {
         if !self.noticed(notice) {
@@ -219,8 +231,9 @@ impl<'a> Lane<'a> {
         Some(())
     }
 
-    /// Waits for the job after the first `done`.
-    pub fn await_job(self, done: u32) -> Option<Job<'a>> {
+    /// Waits for the next job, and takes it.
+    pub fn await_job(self) -> Option<Job<'a>> {
+        let done = self.control().taken.fetch_add(1, Relaxed);
         while self.control().posted.load(Acquire) == done {
             wait(&self.control().posted, done, Duration::from_secs(60));
         }
@@ -310,10 +323,11 @@ impl Producer {
     /// Appends an event.
     #[inline(always)]
     pub fn push(&mut self, event: Event) {
-        if self.cursor < self.limit {
+        let cursor = self.cursor;
+        if cursor < self.limit {
+            self.cursor = cursor.wrapping_add(1);
             // SAFETY: the cursor is inside the slot that this producer owns.
-            unsafe { self.cursor.write(event.0) };
-            self.cursor = self.cursor.wrapping_add(1);
+            unsafe { cursor.write(event.0) };
         } else {
             self.push_to_next_slot(event);
         }
@@ -428,7 +442,7 @@ mod tests {
             Channel::create(&tempfile::tempfile().unwrap(), &settings).unwrap(),
         ));
         let lane = channel.lane(1).unwrap();
-        let total = 40 * SLOT_WORDS as u64;
+        let total = 200 * SLOT_WORDS as u64;
         std::thread::spawn(move || {
             let mut producer = Producer::new(lane);
             for count in 0..total {

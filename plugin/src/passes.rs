@@ -1,0 +1,141 @@
+//! One job's passes: applying each secret, and opening and closing the region.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use vestigia_trace::channel::{Fault, Job, MAX_PIN_BYTES, Message, Notice};
+use vestigia_trace::digest;
+use vestigia_trace::event::Event;
+use vestigia_trace::mark::{Answer, Mark, Request};
+use vestigia_trace::secret::Secret;
+
+use crate::tracer::{self, Owner};
+use crate::{alike, fail, guest, host, notice, translate};
+
+static HARNESS_FORKED: AtomicBool = AtomicBool::new(false);
+
+pub struct Passes {
+    job: Job<'static>,
+    pass: usize,
+    /// Whether `vestigia_next` has begun the current pass.
+    in_loop: bool,
+    /// How many bytes of the secret this pass has consumed.
+    position: usize,
+    /// The harness's own bytes, from the first pass: later ones may inherit replaced bytes.
+    fixed: Vec<u8>,
+    captured_bytes: usize,
+    surroundings: alike::Progress,
+    bytes: Vec<u8>,
+    words: Vec<u64>,
+}
+
+pub fn harness_forked() {
+    HARNESS_FORKED.store(true, Relaxed);
+}
+
+impl Passes {
+    pub fn new(job: Job<'static>) -> Self {
+        Self {
+            job,
+            pass: 0,
+            in_loop: false,
+            position: 0,
+            fixed: Vec::new(),
+            captured_bytes: 0,
+            surroundings: alike::PROGRESS.get(),
+            bytes: Vec::new(),
+            words: Vec::new(),
+        }
+    }
+
+    pub fn next(&mut self, owner: &mut Owner) -> Answer {
+        // A loop that starts after another mark has one pass, which continues that mark's run.
+        if !std::mem::replace(&mut self.in_loop, true) {
+            return Answer::Yes;
+        }
+        self.end_pass(owner);
+        (self.pass, self.position) = (self.pass + 1, 0);
+        if self.job.secret(self.pass).is_none() {
+            owner.producer().flush();
+            return Answer::No;
+        }
+        alike::PROGRESS.set(self.surroundings);
+        Answer::Yes
+    }
+
+    pub fn end_pass(&mut self, owner: &mut Owner) {
+        owner.close_region();
+        translate::send_definitions(owner);
+        send(owner, &mut self.words, Message::PassEnded);
+    }
+
+    pub fn apply(&mut self, owner: &mut Owner, mark: Mark, request: &Request) {
+        let in_region = tracer::region_is_open();
+        if request.length == 0 || (mark == Mark::Public && !in_region) {
+            return;
+        }
+        let bad_memory = || fail(Fault::BadMemory, mark as u64);
+        self.bytes.resize(request.length as usize, 0);
+        guest::read(request.address, &mut self.bytes).unwrap_or_else(bad_memory);
+        let changed = match mark {
+            Mark::Secret | Mark::Draw => self.replace(),
+            Mark::Public => self.pin(owner),
+            Mark::Derived | Mark::Next => false,
+        };
+        if changed {
+            guest::write(request.address, &self.bytes).unwrap_or_else(bad_memory);
+        }
+        if in_region {
+            owner.producer().push(Event::mark(mark));
+        }
+        send(
+            owner,
+            &mut self.words,
+            Message::Mark { mark, length: request.length, digest: digest(&self.bytes) },
+        );
+        if mark.is_secret() && !in_region {
+            if HARNESS_FORKED.load(Relaxed) && host::has_children() {
+                notice(Notice::ChildProcess);
+            }
+            if self.pass == 0 {
+                // Another thread may end the process before anything else is flushed.
+                owner.producer().flush();
+            }
+            owner.open_region();
+        }
+    }
+
+    fn replace(&mut self) -> bool {
+        let (start, end) = (self.position, self.position + self.bytes.len());
+        self.position = end;
+        if self.pass == 0 && self.job.secrets.len() > 1 {
+            self.fixed.extend_from_slice(&self.bytes);
+        } else if let Some(fixed) = self.fixed.get(start..end) {
+            self.bytes.copy_from_slice(fixed);
+        }
+        let secret = self.job.secret(self.pass).unwrap_or(Secret::Fixed);
+        if secret.replace(&mut self.bytes, start as u64, self.job.given).is_err() {
+            fail(Fault::TooShort, end as u64);
+        }
+        true
+    }
+
+    /// Captures a public value, or overwrites it with the reference run's.
+    fn pin(&mut self, owner: &mut Owner) -> bool {
+        self.captured_bytes = self.captured_bytes.saturating_add(8 + self.bytes.len());
+        if self.job.captures && self.captured_bytes <= MAX_PIN_BYTES {
+            let length = (self.bytes.len() as u64).to_le_bytes();
+            for part in std::iter::once(&length[..]).chain(self.bytes.chunks(4096)) {
+                send(owner, &mut self.words, Message::PublicBytes(part));
+            }
+        }
+        let pin =
+            self.job.next_pin().filter(|pin| pin.len() == self.bytes.len() && *pin != self.bytes);
+        pin.inspect(|pin| self.bytes.copy_from_slice(pin)).is_some()
+    }
+}
+
+fn send(owner: &mut Owner, words: &mut Vec<u64>, message: Message<'_>) {
+    words.clear();
+    message.encode(words);
+    owner.producer().send(words);
+}

@@ -1,0 +1,95 @@
+//! Sharing translations between runs.
+//!
+//! Most of a short forked run is QEMU translating the same code again. So a process runs the
+//! fixed secret once, goes back to the first mark with its translations kept, and from then on
+//! forks the lane's runs itself.
+//!
+//! A plugin cannot set registers. But a mark that is asked to park calls a function that puts
+//! every register that matters on the stack. If two marks park at one depth, putting memory back
+//! as it was at the first makes the second return as the first. Only memory may have changed in
+//! between, so a system call ends the rehearsal, and the lane goes on without it.
+
+use std::collections::BTreeSet;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+use crate::guest::{self, PAGE};
+use crate::{Isa, host, lock, or_fail, plugin, qemu};
+
+const GIVEN_UP: i32 = 1;
+
+static ACTIVE: AtomicBool = AtomicBool::new(false);
+static WRITTEN_PAGES: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
+static LAST_PAGE: AtomicU64 = AtomicU64::new(u64::MAX);
+
+/// Where a mark parked: an address in the function's frame, and that of the function.
+pub type Parking = [u64; 2];
+
+pub struct Rehearsal {
+    /// A copy of this process as it was at the first mark.
+    twin: i32,
+    pub marks_left: u64,
+}
+
+impl Rehearsal {
+    pub fn begin(marks: u64) -> Self {
+        let Some(twin) = or_fail(host::fork()) else {
+            loop {
+                std::thread::park();
+            }
+        };
+        ACTIVE.store(true, Relaxed);
+        Self { twin, marks_left: marks }
+    }
+
+    /// Puts the guest's memory back as it was at the first mark. Signals must be quiet.
+    pub fn rewind(&self) {
+        ACTIVE.store(false, Relaxed);
+        let mut bytes = [0; PAGE as usize];
+        for page in lock(&WRITTEN_PAGES).iter() {
+            let restored = host::copy_from(self.twin, page * PAGE, &mut bytes)
+                .and_then(|()| host::copy_out(page * PAGE, &bytes));
+            restored.unwrap_or_else(|| give_up());
+        }
+        host::kill(self.twin);
+        or_fail(host::wait_for(self.twin, || {}));
+    }
+}
+
+pub fn is_active() -> bool {
+    ACTIVE.load(Relaxed)
+}
+
+/// Ends this process. The one that forked it still serves the lane.
+pub fn give_up() -> ! {
+    host::exit(GIVEN_UP)
+}
+
+#[inline(never)]
+pub extern "C" fn note_access(description: u32, address: u64) {
+    let access = vestigia_trace::event::Event::access_by(0).at(0, qemu::access_shape(description));
+    if access.is_store() {
+        let first = guest::host_address(address);
+        for page in [first / PAGE, first.wrapping_add(u64::from(access.access_bytes()) - 1) / PAGE]
+        {
+            if LAST_PAGE.load(Relaxed) != page {
+                LAST_PAGE.store(page, Relaxed);
+                lock(&WRITTEN_PAGES).insert(page);
+            }
+        }
+    }
+}
+
+/// Gives up at an instruction that zeroes a cache line, whose store QEMU does not show. Of the
+/// other hidden stores, `xsave` writes below the stack, and the rest forbid a clean verdict.
+pub fn check_instruction(bytes: &[u8]) {
+    let Ok(word) = bytes.try_into().map(u32::from_le_bytes) else { return };
+    let zeroes_a_line = match plugin().isa {
+        Isa::Aarch64 => word & 0xffff_ff00 == 0xd50b_7400,
+        Isa::Riscv64 => word & 0xfff0_7fff == 0x0040_200f,
+        Isa::X86_64 | Isa::Arm => false,
+    };
+    if zeroes_a_line {
+        give_up();
+    }
+}
