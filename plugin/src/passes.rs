@@ -15,6 +15,8 @@ static HARNESS_FORKED: AtomicBool = AtomicBool::new(false);
 
 pub struct Passes {
     job: Job<'static>,
+    /// All the job's pins, which each pass takes from the start.
+    pins: &'static [u8],
     pass: usize,
     /// Whether `vestigia_next` has begun the current pass.
     in_loop: bool,
@@ -36,6 +38,7 @@ impl Passes {
     pub fn new(job: Job<'static>) -> Self {
         Self {
             job,
+            pins: job.pins,
             pass: 0,
             in_loop: false,
             position: 0,
@@ -53,7 +56,7 @@ impl Passes {
             return Answer::Yes;
         }
         self.end_pass(owner);
-        (self.pass, self.position) = (self.pass + 1, 0);
+        (self.pass, self.position, self.job.pins) = (self.pass + 1, 0, self.pins);
         if self.job.secret(self.pass).is_none() {
             owner.producer().flush();
             return Answer::No;
@@ -70,7 +73,8 @@ impl Passes {
 
     pub fn apply(&mut self, owner: &mut Owner, mark: Mark, request: &Request) {
         let in_region = tracer::region_is_open();
-        if request.length == 0 || (mark == Mark::Public && !in_region) {
+        // Before anything is drawn or marked, all runs have the same public values.
+        if request.length == 0 || (mark == Mark::Public && !in_region && self.position == 0) {
             return;
         }
         let bad_memory = || fail(Fault::BadMemory, mark as u64);
@@ -90,7 +94,12 @@ impl Passes {
         send(
             owner,
             &mut self.words,
-            Message::Mark { mark, length: request.length, digest: digest(&self.bytes) },
+            Message::Mark {
+                mark,
+                address: request.address,
+                length: request.length,
+                digest: digest(&self.bytes),
+            },
         );
         if mark.is_secret() && !in_region {
             if HARNESS_FORKED.load(Relaxed) && host::has_children() {

@@ -73,6 +73,10 @@ pub fn entered(vcpu: u32, number: i64, arguments: [u64; 6]) {
         Role::Exec => fail(Fault::Exec, 0),
         Role::ExitThread | Role::ExitProcess => {
             if let Some(mut owner) = Owner::of(vcpu) {
+                // The region lasts as long as the process, which another thread now carries on.
+                if role == Role::ExitThread && tracer::region_is_open() {
+                    notice(Notice::OtherThread);
+                }
                 marks::finish(&mut owner);
                 tracer::disown();
             }

@@ -43,12 +43,8 @@ impl Comparer {
     /// Compares all of `runs` at once. Witnesses are positions in `runs`.
     pub fn compare_runs(&self, runs: &[&Run]) -> Result<Differences> {
         let mut seen = HashSet::new();
-        let distinct: Vec<_> = runs
-            .iter()
-            .map(|run| run.stream)
-            .enumerate()
-            .filter(|(_, stream)| seen.insert(*stream))
-            .collect();
+        let distinct: Vec<_> =
+            runs.iter().copied().enumerate().filter(|(_, run)| seen.insert(run.stream)).collect();
         if distinct.len() < 2 {
             return Ok(Differences::default());
         }

@@ -5,6 +5,7 @@
 //! group goes on. A split makes smaller groups, so the pending work never outgrows the runs.
 
 use vestigia_trace::event::{Event, Kind};
+use vestigia_trace::file::Run;
 
 use super::Comparer;
 use super::code::InstructionId;
@@ -54,18 +55,24 @@ pub struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
-    /// `streams` are distinct, each with its position in the comparison.
-    pub fn new(comparer: &'a Comparer, streams: &[(usize, u32)]) -> Self {
+    /// `runs` have distinct streams. Each comes with its position in the comparison.
+    pub fn new(comparer: &'a Comparer, runs: &[(usize, &Run)]) -> Self {
         let (traces, mut loader) = (&comparer.traces, Loader::new(&comparer.traces));
-        streams
-            .iter()
-            .filter_map(|(_, stream)| traces.stream(*stream).first())
+        runs.iter()
+            .filter_map(|(_, run)| traces.stream(run.stream).first())
             .for_each(|chunk| loader.expect(*chunk));
-        let start = |(position, stream): &(usize, u32)| {
-            Some((*position, Cursor::new(traces.stream(*stream), &comparer.code, &mut loader)?))
+        let start = |(position, run): &(usize, &Run)| {
+            let mut cursor = Cursor::new(traces.stream(run.stream), &comparer.code, &mut loader)?;
+            cursor.after_public = run.early_publics > 0;
+            Some((*position, cursor, run.secret_address))
         };
-        let (positions, cursors): (Vec<_>, Vec<_>) = streams.iter().filter_map(start).unzip();
-        let heap = Heap::new(cursors.len(), if traces.isa == Isa::Arm { 4 } else { 8 });
+        let (positions, cursors, keys): (Vec<_>, Vec<_>, Vec<_>) =
+            runs.iter().filter_map(start).collect();
+        let mut heap = Heap::new(cursors.len(), if traces.isa == Isa::Arm { 4 } else { 8 });
+        // Making a key from drawn bytes, before the region, may already have moved the heap.
+        if keys.windows(2).any(|pair| pair[0] != pair[1]) {
+            heap.learn(&(0..keys.len()).collect::<Vec<_>>(), &keys);
+        }
         let pending = vec![Group { members: (0..cursors.len()).collect(), join: Join::END }];
         Self {
             comparer,

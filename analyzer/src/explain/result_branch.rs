@@ -21,7 +21,7 @@ const MAX_PUBLIC_MARKS: usize = 63;
 #[derive(Clone, Copy)]
 struct Visits {
     count: u64,
-    /// How many public marks came before its first visit.
+    /// How many of the region's public marks came before its first visit.
     marks_before: usize,
     /// Where it went from there.
     successor: Option<u64>,
@@ -85,7 +85,9 @@ fn decided_by(
     let mut directions = BTreeMap::new();
     for run in runs {
         let visits = visits_of(run);
-        if visits.is_some_and(|visits| visits.count > 1 || visits.marks_before > mark) {
+        if visits.is_some_and(|visits| {
+            visits.count > 1 || visits.marks_before + run.early_publics as usize > mark
+        }) {
             return None;
         }
         let direction = visits.and_then(|visits| visits.successor);

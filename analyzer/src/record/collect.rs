@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 use vestigia_trace::channel::Message;
 use vestigia_trace::digest;
-use vestigia_trace::event::Event;
+use vestigia_trace::event::{ADDRESS_MASK, Event};
 use vestigia_trace::file::{CHUNK_EVENTS, MAX_CHUNK_EVENTS, chunk_digest};
 use vestigia_trace::mark::Mark;
 
@@ -29,6 +29,10 @@ pub struct Pass {
     pub secret_marks: Vec<SecretMark>,
     /// A digest of the bytes at each public mark.
     pub publics: Vec<u64>,
+    /// How many of those came before the region.
+    pub early_publics: u32,
+    /// Where the bytes of its first secret mark lay.
+    pub secret_address: u64,
     /// How many bytes of the secret its marks consumed.
     pub consumed: u64,
     /// How many bytes they marked.
@@ -87,7 +91,9 @@ impl<'a> Collector<'a> {
             Message::Events(events) => self.take_events(events)?,
             Message::Block(code) => self.store.define_block(&code)?,
             Message::Object { name, path } => self.store.define_object(name, path),
-            Message::Mark { mark, length, digest } => self.take_mark(mark, length, digest)?,
+            Message::Mark { mark, address, length, digest } => {
+                self.take_mark(mark, address, length, digest)?
+            }
             Message::PublicBytes(bytes) => self.pins.extend(bytes),
             Message::PassEnded => self.end_pass()?,
             Message::ProcessEnded(status) => return Ok(Some(status)),
@@ -119,11 +125,15 @@ impl<'a> Collector<'a> {
         }
     }
 
-    fn take_mark(&mut self, mark: Mark, length: u64, digest: u64) -> Result<()> {
+    fn take_mark(&mut self, mark: Mark, address: u64, length: u64, digest: u64) -> Result<()> {
         if mark.replaces() {
             self.current.consumed += length;
         }
         if mark.is_secret() {
+            if self.current.marked == 0 {
+                self.current.early_publics = self.current.publics.len() as u32;
+                self.current.secret_address = address & ADDRESS_MASK;
+            }
             self.current.marked += length;
             self.awaiting_place = Some(SecretMark { mark, place: 0, execution: 0, length, digest });
         } else if mark == Mark::Public {

@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 
 use vestigia_trace::channel::MAX_JOB_SECRETS;
-use vestigia_trace::file::Loop;
+use vestigia_trace::file::{Loop, Manifest, Replay};
 use vestigia_trace::secret::Secret;
 
 use super::collect::Pass;
@@ -57,7 +57,7 @@ impl Recorder<'_> {
         let batches: Vec<&[Secret]> = looped
             .chunks(looped.len().div_ceil(looped.len().div_ceil(batch_size).next_multiple_of(2)))
             .collect();
-        let (mut unsteady, mut first_is_unlike) = (Vec::new(), false);
+        let mut first_is_unlike = false;
         for (round, batches) in batches.chunks(16).enumerate() {
             let singles = if round == 0 { forked.as_slice() } else { &[] };
             let loops = batches.iter().map(|batch| loop_over(batch.iter().copied(), true));
@@ -69,7 +69,7 @@ impl Recorder<'_> {
             for ((batch, task), outcome) in batches.iter().zip(&tasks).zip(outcomes.by_ref()) {
                 let Some(&Pass { stream: Some(stream), digest, .. }) = steady_pass(task, &outcome)
                 else {
-                    unsteady.push(*batch);
+                    self.unsteady.extend(*batch);
                     continue;
                 };
                 first_is_unlike |= digest != fixed.digest;
@@ -82,7 +82,7 @@ impl Recorder<'_> {
         }
 
         let mut done: HashSet<Secret> = forked.into_iter().collect();
-        if first_is_unlike || !unsteady.is_empty() || self.runs_differ() {
+        if first_is_unlike || !self.unsteady.is_empty() || self.runs_differ() {
             let sample = looped
                 .iter()
                 .enumerate()
@@ -94,13 +94,13 @@ impl Recorder<'_> {
                     .collect::<Vec<_>>(),
             )?;
         }
-        self.confirm(&unsteady, &done)
+        self.confirm(&done)
     }
 
     /// Forks the secrets of the loops whose passes differed.
-    fn confirm(&mut self, unsteady: &[&[Secret]], done: &HashSet<Secret>) -> Result<()> {
+    fn confirm(&mut self, done: &HashSet<Secret>) -> Result<()> {
         let left: Vec<Secret> =
-            unsteady.concat().into_iter().filter(|secret| !done.contains(secret)).collect();
+            self.unsteady.iter().copied().filter(|secret| !done.contains(secret)).collect();
         for (round, batch) in left.chunks(MAX_CONFIRMED).enumerate() {
             if round > 0 && self.runs_differ() {
                 self.manifest.observations.secrets_left_out =
@@ -109,16 +109,30 @@ impl Recorder<'_> {
             }
             self.fork(batch)?;
         }
-        if self.runs_differ() {
+        Ok(())
+    }
+
+    /// If no first pass leaks, finds out why the later ones differed. With the public values
+    /// pinned, the same loop with `fixed` throughout differs only by what passes do by themselves.
+    pub fn examine_later_passes(&mut self) -> Result<()> {
+        let Manifest { runs, replays, observations, .. } = &self.manifest;
+        let agree =
+            |replay: &Replay| replay.runs.windows(2).all(|pair| pair[0].stream == pair[1].stream);
+        let is_explained = !self.runs_differ() || !replays.is_empty() && replays.iter().all(agree);
+        if self.unsteady.is_empty() || !is_explained {
             return Ok(());
         }
-        // No first pass differs. The same loop with `fixed` throughout tells whether the later
-        // ones differed by themselves.
-        for batch in unsteady {
-            let tasks = [
-                loop_over(batch.iter().copied(), false),
-                loop_over(batch.iter().map(|_| Secret::Fixed), false),
-            ];
+        let failed = runs.iter().filter(|run| run.status != 0).map(|run| &run.secret);
+        let rejected: HashSet<&Secret> = failed.chain(&observations.rejected_early).collect();
+        let secrets: Vec<Secret> =
+            self.unsteady.iter().filter(|secret| !rejected.contains(secret)).copied().collect();
+        let capture = Task { captures: true, ..Task::of(Secret::Fixed) };
+        let captured =
+            if self.runs_differ() { self.pool.run(&[capture], |_, _| false)? } else { Vec::new() };
+        let pins = captured.first().map_or(&[][..], |outcome| &outcome.pins);
+        for batch in secrets.chunks(MAX_JOB_SECRETS - FIXED_PASSES) {
+            let tasks = [batch.to_vec(), vec![Secret::Fixed; batch.len()]]
+                .map(|secrets| Task { pins, ..loop_over(secrets, false) });
             let [varied, control] = &self.pool.run(&tasks, |_, _| false)?[..] else { continue };
             let digest =
                 |outcome: &Outcome, pass: usize| outcome.passes.get(pass).map(|pass| pass.digest);

@@ -71,6 +71,7 @@ pub fn record(
             manifest: Manifest { setup: setup(harness, &qemu), ..Manifest::default() },
             variation: Default::default(),
             endings: Default::default(),
+            unsteady: Vec::new(),
         };
         let finished = attempt(&mut recorder, secrets, &mut settings, &mut may_rehearse);
         if settings.real_pid == 0 && recorder.pool.noticed(Notice::SignalsItself) {

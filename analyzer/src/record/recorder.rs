@@ -35,6 +35,8 @@ pub struct Recorder<'a> {
     pub variation: Variation,
     /// The runs' distinct digests after their first public mark.
     pub endings: BTreeSet<u128>,
+    /// The secrets of the loops whose passes differed.
+    pub unsteady: Vec<Secret>,
 }
 
 impl Recorder<'_> {
@@ -157,7 +159,7 @@ impl Recorder<'_> {
                 self.run_replays(&comparer)?;
             }
         }
-        Ok(())
+        self.examine_later_passes()
     }
 }
 
@@ -171,5 +173,7 @@ pub fn run_of(secret: Secret, outcome: &Outcome) -> Option<Run> {
         stream: pass.stream?,
         status,
         publics: pass.publics.clone(),
+        early_publics: pass.early_publics,
+        secret_address: pass.secret_address,
     })
 }

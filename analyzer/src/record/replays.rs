@@ -6,19 +6,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use vestigia_trace::file::{Replay, Run};
 use vestigia_trace::secret::Secret;
 
-use super::pool::Task;
+use super::pool::{Outcome, Task};
 use super::recorder::{Recorder, run_of};
 use crate::compare::Comparer;
 use crate::launch::Ending;
 use crate::problem::Result;
 
-/// The references against which every secret is replayed.
+/// The references against which the first `MAX_RUNS` secrets are all replayed.
 const MAIN_REFERENCES: usize = 4;
-/// With those that single sites need, against which a sample is replayed.
-const MAX_REFERENCES: usize = 24;
-/// How many of the first secrets each kind of reference gets, beside witnesses and designed ones.
-const SECRETS_FOR_MAIN: usize = 256;
-const SECRETS_FOR_EXTRA: usize = 8;
+/// With those that witness a site, against which the witnesses are replayed.
+const WITNESS_REFERENCES: usize = 24;
+/// Every other public value of so many runs is a reference for two secrets, since a site may
+/// leak under a few values alone.
+const MAX_RUNS: usize = 256;
 
 impl Recorder<'_> {
     pub fn run_replays(&mut self, comparer: &Comparer) -> Result<()> {
@@ -27,67 +27,104 @@ impl Recorder<'_> {
         let late = differences.sites.values().filter(|site| !site.before_public);
         let witnesses: Vec<[&Run; 2]> =
             late.map(|site| site.witness.map(|member| runs[member])).collect();
+        let witnessing: BTreeSet<Secret> =
+            witnesses.iter().flatten().map(|run| run.secret).collect();
+        let is_sampled = |(rank, run): &(usize, &Run)| {
+            *rank < MAX_RUNS || run.secret.is_designed() || witnessing.contains(&run.secret)
+        };
+        let runs: Vec<&Run> =
+            runs.iter().copied().enumerate().filter(is_sampled).map(|(_, run)| run).collect();
         let references = choose_references(&runs, &witnesses);
         // With one public value, a replay is the run itself.
         if witnesses.is_empty() || references.len() < 2 {
             return Ok(());
         }
-        let captures: Vec<_> =
-            references.iter().map(|run| Task { captures: true, ..Task::of(run.secret) }).collect();
+        let sample = |rank: usize, reference: &Run| -> Vec<&Run> {
+            let others = runs.iter().copied().filter(|run| run.secret != reference.secret);
+            if rank < MAIN_REFERENCES {
+                return others.collect();
+            }
+            let is_witness = |run: &Run| {
+                rank < WITNESS_REFERENCES
+                    && witnessing.contains(&reference.secret)
+                    && witnessing.contains(&run.secret)
+            };
+            let picks = [rank, rank + runs.len() / 2].map(|pick| pick % (runs.len() - 1));
+            others
+                .enumerate()
+                .filter(|(number, run)| picks.contains(number) || is_witness(run))
+                .map(|(_, run)| run)
+                .collect()
+        };
+        let sets: Vec<_> = references
+            .into_iter()
+            .enumerate()
+            .map(|(rank, reference)| (reference, sample(rank, reference)))
+            .collect();
+        // In batches, so that memory does not hold every reference's public values.
+        sets.chunks(16).try_for_each(|sets| self.replay(sets))
+    }
+
+    /// Replays each list of runs with the public values of its reference.
+    fn replay(&mut self, sets: &[(&Run, Vec<&Run>)]) -> Result<()> {
+        let captures: Vec<_> = sets
+            .iter()
+            .map(|(reference, _)| Task { captures: true, ..Task::of(reference.secret) })
+            .collect();
         let captured = self.pool.run(&captures, |_, _| false)?;
-        let witnessing: BTreeSet<Secret> =
-            witnesses.iter().flatten().map(|run| run.secret).collect();
-        for (rank, (reference, captured)) in references.into_iter().zip(&captured).enumerate() {
-            let is_main = rank < MAIN_REFERENCES;
-            let chosen = runs.iter().enumerate().filter(|(number, run)| {
-                *number < if is_main { SECRETS_FOR_MAIN } else { SECRETS_FOR_EXTRA }
-                    || witnessing.contains(&run.secret)
-                    || matches!(run.secret, Secret::Zeros | Secret::Ones)
-                    || is_main && run.secret.is_designed()
-            });
-            let replay = self.replay(
-                reference,
-                &captured.pins,
-                &chosen.map(|(_, run)| *run).collect::<Vec<_>>(),
-            )?;
+        let tasks = sets.iter().zip(&captured).flat_map(|((_, originals), captured)| {
+            originals.iter().map(|run| Task { pins: &captured.pins, ..Task::of(run.secret) })
+        });
+        let hung = self
+            .manifest
+            .replays
+            .iter()
+            .any(|replay| replay.failure.as_ref().is_some_and(|how| how.ends_with(TIMED_OUT)));
+        let tasks: Vec<_> = tasks.filter(|_| !hung).collect();
+        let mut outcomes = self
+            .pool
+            .run(&tasks, |_, outcome| matches!(outcome.ending, Ending::TimedOut(_)))?
+            .into_iter();
+        for ((reference, originals), captured) in sets.iter().zip(&captured) {
+            // The reference as it was captured, whose stream is numbered as the replays' are.
+            let Some(reference) = run_of(reference.secret, captured) else {
+                return Err(captured
+                    .failure
+                    .clone()
+                    .unwrap_or_else(|| captured.ending.problem(reference.secret, "")));
+            };
+            let mut replay = Replay { runs: vec![reference.clone()], reference, failure: None };
+            for original in originals {
+                match judge(original, replay.reference.status, outcomes.next()) {
+                    Ok(run) => replay.runs.push(run),
+                    Err(how) => {
+                        _ = replay.failure.get_or_insert(format!("{} {how}", original.secret))
+                    }
+                }
+            }
             self.manifest.replays.push(replay);
         }
         Ok(())
     }
-
-    fn replay(&self, reference: &Run, pins: &[u8], originals: &[&Run]) -> Result<Replay> {
-        let tasks: Vec<_> =
-            originals.iter().map(|run| Task { pins, ..Task::of(run.secret) }).collect();
-        let outcomes =
-            self.pool.run(&tasks, |_, outcome| matches!(outcome.ending, Ending::TimedOut(_)))?;
-        let original = self.manifest.runs.iter().find(|run| run.secret == reference.secret);
-        let mut replay = Replay {
-            reference: original.unwrap_or(reference).clone(),
-            runs: Vec::new(),
-            failure: None,
-        };
-        for (original, outcome) in originals.iter().zip(&outcomes) {
-            // A designed secret that the harness rejects in any case says nothing against the pins.
-            let is_expected = |run: &Run| {
-                run.status == reference.status || run.status != 0 && run.status == original.status
-            };
-            match run_of(original.secret, outcome).filter(is_expected) {
-                Some(run) => replay.runs.push(run),
-                None => {
-                    let how = match outcome.ending {
-                        Ending::Exited(status) => format!("exited with status {status}"),
-                        Ending::TimedOut(_) => "timed out".to_owned(),
-                        Ending::Killed(_) | Ending::Exec => "crashed".to_owned(),
-                    };
-                    replay.failure.get_or_insert(format!("{} {how}", original.secret));
-                }
-            }
-        }
-        Ok(replay)
-    }
 }
 
-/// Runs with distinct public values. A site's own witnesses come before other runs: if it
+const TIMED_OUT: &str = "timed out";
+
+/// The replay of `original`, or how it ended if that was not as its reference did.
+fn judge(original: &Run, status: i32, outcome: Option<Outcome>) -> Result<Run, String> {
+    let outcome =
+        outcome.ok_or_else(|| format!("was not run, because another replay {TIMED_OUT}"))?;
+    // A designed secret that the harness rejects in any case says nothing against the pins.
+    let is_expected =
+        |run: &Run| run.status == status || run.status != 0 && run.status == original.status;
+    run_of(original.secret, &outcome).filter(is_expected).ok_or_else(|| match outcome.ending {
+        Ending::Exited(status) => format!("exited with status {status}"),
+        Ending::TimedOut(_) => TIMED_OUT.to_owned(),
+        Ending::Killed(_) | Ending::Exec => "crashed".to_owned(),
+    })
+}
+
+/// A run for each distinct public value. A site's own witnesses come before other runs: if it
 /// differed between two, their public values are the ones that must explain it.
 fn choose_references<'a>(runs: &[&'a Run], witnesses: &[[&'a Run; 2]]) -> Vec<&'a Run> {
     let mut chosen: Vec<&Run> = Vec::new();
@@ -116,9 +153,10 @@ fn choose_references<'a>(runs: &[&'a Run], witnesses: &[[&'a Run; 2]]) -> Vec<&'
 
     for [first, second] in witnesses {
         if !has(&chosen, second) {
-            offer(&mut chosen, first, MAX_REFERENCES);
+            offer(&mut chosen, first, WITNESS_REFERENCES);
         }
     }
-    frequent.iter().for_each(|(_, run)| offer(&mut chosen, run, MAX_REFERENCES));
+    frequent.iter().for_each(|(_, run)| offer(&mut chosen, run, WITNESS_REFERENCES));
+    runs.iter().for_each(|run| offer(&mut chosen, run, usize::MAX));
     chosen
 }

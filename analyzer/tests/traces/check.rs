@@ -143,3 +143,29 @@ fn an_older_cpu_reaches_the_fallback_of_openssl() {
     let detail = report["unchecked_details"]["cpu-features"]["detail"].as_str().unwrap();
     assert!(detail.contains("only taint had") && detail.contains("AES-NI"), "{detail}");
 }
+
+#[test]
+fn a_leak_under_one_public_value_in_eight_is_not_excused() {
+    let text = "int main(void) {
+          uint8_t k[4] = {0};
+          vestigia_secret(k, 4);
+          uint8_t out = k[0];
+          vestigia_public(&out, 1);
+          sink = table[out ^ (k[1] & -((out & 7) == 6))]; // leak: address
+        }";
+    holds(Via::Diff, text, &[]);
+}
+
+#[test]
+fn a_public_key_may_be_declassified_before_the_region() {
+    let text = "int main(void) {
+          uint8_t seed[2] = {0};
+          vestigia_draw(seed, 2);
+          uint8_t public_key = seed[0] * 5, secret_key = seed[1];
+          vestigia_public(&public_key, 1);
+          vestigia_derived(&secret_key, 1);
+          sink = table[public_key];
+          sink = table[secret_key]; // leak: address
+        }";
+    assert_eq!(sites(&holds(Via::Diff, text, &["--runs", "8"]), "declassified").len(), 1);
+}

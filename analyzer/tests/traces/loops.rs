@@ -68,3 +68,21 @@ fn a_crash_in_the_loop_names_its_secret() {
         .record(&[])
         .refuses(&["SIGABRT", "flip:0"]);
 }
+
+#[test]
+fn public_differences_do_not_hide_a_leak_in_later_passes() {
+    let body = "uint8_t out = k[1]; vestigia_public(&out, 1); sink = table[out];";
+    holds(Via::Diff, &in_loop("", body), &["--runs", "8"]);
+    let scratch =
+        built(&in_loop("uint8_t last = 0;", &format!("{body} sink = table[last]; last = k[0];")));
+    scratch.analyse(Via::Diff, &["--runs", "8"]).refuses(&["later pass"]);
+}
+
+#[test]
+fn a_designed_seed_may_be_rejected_before_the_region() {
+    let text = "int main(void) { while (vestigia_next()) { uint32_t k = 5;
+          vestigia_draw(&k, 4); if (!k) return 1; vestigia_derived(&k, 4); sink = k; } }";
+    assert!(
+        holds(Via::Diff, text, &["--runs", "8"])["warnings"][0].as_str().unwrap().contains("zeros")
+    );
+}

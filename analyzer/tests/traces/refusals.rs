@@ -197,6 +197,12 @@ fn a_thread_or_child_in_the_region() {
          int main(void) { uint8_t k = 0; pthread_t t; vestigia_secret(&k, 1); pthread_create(&t, 0, work, &k); pthread_join(t, 0); }",
     );
     is_inconclusive(&thread, &TWO, "another thread");
+    let handed_over = built(
+        "#include <pthread.h>
+         void *load(void *p) { vestigia_secret(p, 1); return p; }
+         int main(void) { uint8_t k = 0; pthread_t t; pthread_create(&t, 0, load, &k); pthread_join(t, 0); sink = table[k]; }",
+    );
+    is_inconclusive(&handed_over, &TWO, "another thread");
     is_inconclusive(
         &after_mark("if (!fork()) _exit(table[k[0]]); wait(0);"),
         &TWO,

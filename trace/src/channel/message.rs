@@ -49,7 +49,9 @@ pub enum Message<'a> {
     Mark {
         /// Which.
         mark: Mark,
-        /// How many bytes it covers.
+        /// Where its bytes are.
+        address: u64,
+        /// How many they are.
         length: u64,
         /// A digest of those bytes, as the mark left them.
         digest: u64,
@@ -88,7 +90,9 @@ impl Message<'_> {
                 );
             }
             Self::Object { name, path } => put(OBJECT, &[name], &[path]),
-            Self::Mark { mark, length, digest } => put(MARK, &[mark as u64, length, digest], &[]),
+            Self::Mark { mark, address, length, digest } => {
+                put(MARK, &[mark as u64, address, length, digest], &[])
+            }
             Self::PublicBytes(bytes) => put(PUBLIC_BYTES, &[], &[bytes]),
             Self::PassEnded => put(PASS_ENDED, &[], &[]),
             Self::ProcessEnded(status) => put(PROCESS_ENDED, &[status as u64], &[]),
@@ -126,8 +130,8 @@ fn decode(words: &[u64]) -> Option<Message<'_>> {
             Message::Block(BlockCode { name, address, object, file_offset, sizes, code })
         }
         (OBJECT, &[name, ..]) => Message::Object { name, path: bytes.get(8..)? },
-        (MARK, &[mark, length, digest]) => {
-            Message::Mark { mark: Mark::from_number(mark)?, length, digest }
+        (MARK, &[mark, address, length, digest]) => {
+            Message::Mark { mark: Mark::from_number(mark)?, address, length, digest }
         }
         (PUBLIC_BYTES, _) => Message::PublicBytes(bytes),
         (PASS_ENDED, []) => Message::PassEnded,
@@ -154,7 +158,7 @@ mod tests {
             Message::Events(&[Event(5), Event(6)]),
             Message::Block(block),
             Message::Object { name: 3, path: b"/lib/a b.so" },
-            Message::Mark { mark: Mark::Derived, length: 16, digest: 9 },
+            Message::Mark { mark: Mark::Derived, address: 8, length: 16, digest: 9 },
             Message::PublicBytes(b"123456789"),
             Message::PassEnded,
             Message::ProcessEnded(-1),

@@ -107,6 +107,10 @@ pub struct Run {
     pub status: i32,
     /// A digest of the bytes at each of its first public marks.
     pub publics: Vec<u64>,
+    /// How many of those came after a `draw` but before the region.
+    pub early_publics: u32,
+    /// Where the bytes of its first secret mark lay.
+    pub secret_address: u64,
 }
 
 /// Passes of a loop that all had the same events.

@@ -100,6 +100,8 @@ mod tests {
                 stream: 0,
                 status: 0,
                 publics: vec![u64::MAX],
+                early_publics: 0,
+                secret_address: 0,
             }],
             ..Manifest::default()
         }
