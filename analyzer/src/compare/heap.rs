@@ -46,11 +46,12 @@ impl Heap {
 
     /// Whether these `addresses`, one for each of the `members`, are one place in a moved block.
     pub fn explains(&mut self, members: &[usize], addresses: &[u64], access_bytes: u32) -> bool {
-        // `memset` and `memcpy` round an address to their vector's size, which exceeds a block's alignment.
-        let size = u64::from(access_bytes);
-        let is_rounded = size >= BEFORE_ANCHOR
-            && addresses.iter().all(|address| address % (2 * BEFORE_ANCHOR) == 0);
-        let slack = if is_rounded { BEFORE_ANCHOR } else { 0 };
+        // `memset` and `memcpy` round an address down to a vector or a cache line, which exceeds
+        // the alignment of a block.
+        let is_rounded_to =
+            |size: &u64| addresses.windows(2).all(|pair| pair[0] % size == pair[1] % size);
+        let rounding = [64, 32].into_iter().find(is_rounded_to).filter(|_| access_bytes >= 8);
+        let slack = rounding.map_or(0, |size| size - BEFORE_ANCHOR);
         let distance = |shift: &Shift| {
             let mut distances = members.iter().zip(addresses).map(|(member, address)| {
                 Some(shift.anchors[*member])

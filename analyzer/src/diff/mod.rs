@@ -11,6 +11,7 @@ use crate::explain::explain_by_replays;
 use crate::findings::{
     Class, Doubt, Findings, Instrument, Location, Provenance, RawSite, Status, Witness,
 };
+use crate::isa::Effect;
 use crate::launch::Ending;
 use crate::problem::{Problem, Result};
 use crate::symbolise::Objects;
@@ -105,12 +106,20 @@ fn noise(comparer: &Comparer) -> Result<Option<Doubt>> {
         if found.sites.is_empty() && found.starts.is_empty() {
             continue;
         }
+        let cure = match comparer.code.with_effect(Effect::Timer).next() {
+            Some(_) => {
+                "the region reads a cycle counter, as some entropy sources do: seed random generators before the first mark"
+            }
+            None => {
+                "remove what varies by itself (a timer, a thread's id, a race, a file that changes)"
+            }
+        };
         let problem = Problem::new(
             format!(
                 "two runs of the secret {} differ, so a difference between secrets would prove nothing",
                 repeats[0].secret
             ),
-            "remove what varies by itself (a cycle counter, a timer, a race between threads, a file that changes), or use `vestigia check`, whose taint does not mind",
+            format!("{cure}, or use `vestigia check`, whose taint does not mind"),
         );
         let at = locations(
             &comparer.code,

@@ -1,6 +1,6 @@
 //! After a public mark: a site that differs only through public values is no leak.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use rayon::prelude::*;
 use vestigia_trace::file::{Replay, Run};
@@ -27,6 +27,14 @@ pub fn explain_by_replays(
     let replayed: Vec<Differences> = replays.par_iter().map(compare).collect::<Result<_>>()?;
     let late = || found.sites.iter().filter(|(_, site)| !site.before_public).map(|(key, _)| *key);
     let reach = Reach::new(comparer, &late().map(|(instruction, _)| instruction).collect())?;
+    let runs = comparer.traces.first_runs();
+    let replayed_secrets: HashSet<_> =
+        replays.iter().flat_map(|replay| &replay.runs).map(|run| run.secret).collect();
+    let replayed_streams: HashSet<_> = runs
+        .iter()
+        .filter(|run| replayed_secrets.contains(&run.secret))
+        .map(|run| run.stream)
+        .collect();
 
     for key in late() {
         let Some(site) = sites.get_mut(&key) else { continue };
@@ -55,6 +63,14 @@ pub fn explain_by_replays(
             site.note = Some(format!(
                 "it differs only after a public mark, but that excuses nothing: with the public values of {}, {failure}",
                 replay.reference.secret
+            ));
+        } else if let Some(run) =
+            runs.iter().find(|run| !replayed_streams.contains(&run.stream) && reaches(run))
+        {
+            // It comes from another file, which had no need of replays on its own.
+            site.note = Some(format!(
+                "it differs only after a public mark, but {} was never replayed with pinned public values: record all the secrets at once",
+                run.secret
             ));
         } else if evidence.is_empty() {
             site.note = Some("it differs only after a public mark, but no replay with pinned public values reached it".to_owned());

@@ -108,8 +108,17 @@ impl Output {
 
     /// The last few lines, after a short wait for those still in the pipe.
     pub fn tail(&self) -> String {
+        self.tail_within(Duration::from_millis(50))
+    }
+
+    /// The last few lines of a child that has ended. On a busy machine, they may take a while.
+    pub fn last_words(&self) -> String {
+        self.tail_within(Duration::from_secs(5))
+    }
+
+    fn tail_within(&self, patience: Duration) -> String {
         let closed = self.closed.lock().unwrap_or_else(PoisonError::into_inner);
-        let _ = closed.recv_timeout(Duration::from_millis(50));
+        let _ = closed.recv_timeout(patience);
         let mut tail = self.tail.lock().unwrap_or_else(PoisonError::into_inner);
         let text = String::from_utf8_lossy(tail.make_contiguous());
         let lines: Vec<&str> = text.trim_end().lines().collect();

@@ -87,6 +87,9 @@ impl Ending {
                 "it succeeded with the fixed secret, so not every value may be a valid key: build the key from vestigia_draw bytes, then mark it with vestigia_derived. Otherwise, {cure}"
             );
         }
+        if secret.is_designed() {
+            problem.cure += "; --no-designed leaves out such secrets";
+        }
         problem
     }
 

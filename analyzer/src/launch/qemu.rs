@@ -65,7 +65,7 @@ fn banner(program: &Path) -> Option<String> {
     let mut group = ProcessGroup::spawn(&mut command).ok()?;
     let output = Output::drain(group.child.stdout.take()?).ok()?;
     group.wait(Duration::from_secs(10))?;
-    output.tail().lines().next().map(str::to_owned)
+    output.last_words().lines().next().map(str::to_owned)
 }
 
 /// Where the scripts keep the programs that they build or fetch. `None` if there is no such

@@ -1,66 +1,41 @@
 //! Pin and replay: running the secrets again with one run's public values, so that what still
 //! differs cannot be blamed on those values.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::cmp::Reverse;
+use std::collections::HashSet;
 
 use vestigia_trace::file::{Replay, Run};
 use vestigia_trace::secret::Secret;
 
 use super::pool::{Outcome, Task};
 use super::recorder::{Recorder, run_of};
-use crate::compare::Comparer;
+use crate::compare::{Comparer, Differences};
 use crate::launch::Ending;
 use crate::problem::Result;
 
-/// The references against which the first `MAX_RUNS` secrets are all replayed.
+/// The references against which every secret is replayed. A site may leak under a few public
+/// values alone, so every other value is a reference too, for two secrets.
 const MAIN_REFERENCES: usize = 4;
-/// With those that witness a site, against which the witnesses are replayed.
-const WITNESS_REFERENCES: usize = 24;
-/// Every other public value of so many runs is a reference for two secrets, since a site may
-/// leak under a few values alone.
-const MAX_RUNS: usize = 256;
 
 impl Recorder<'_> {
     pub fn run_replays(&mut self, comparer: &Comparer) -> Result<()> {
         let runs = comparer.traces.first_runs();
         let differences = comparer.compare_runs(&runs)?;
-        let late = differences.sites.values().filter(|site| !site.before_public);
-        let witnesses: Vec<[&Run; 2]> =
-            late.map(|site| site.witness.map(|member| runs[member])).collect();
-        let witnessing: BTreeSet<Secret> =
-            witnesses.iter().flatten().map(|run| run.secret).collect();
-        let is_sampled = |(rank, run): &(usize, &Run)| {
-            *rank < MAX_RUNS || run.secret.is_designed() || witnessing.contains(&run.secret)
-        };
-        let runs: Vec<&Run> =
-            runs.iter().copied().enumerate().filter(is_sampled).map(|(_, run)| run).collect();
-        let references = choose_references(&runs, &witnesses);
+        let references = choose_references(&runs, &differences);
         // With one public value, a replay is the run itself.
-        if witnesses.is_empty() || references.len() < 2 {
+        if differences.sites.values().all(|site| site.before_public) || references.len() < 2 {
             return Ok(());
         }
-        let sample = |rank: usize, reference: &Run| -> Vec<&Run> {
-            let others = runs.iter().copied().filter(|run| run.secret != reference.secret);
-            if rank < MAIN_REFERENCES {
-                return others.collect();
-            }
-            let is_witness = |run: &Run| {
-                rank < WITNESS_REFERENCES
-                    && witnessing.contains(&reference.secret)
-                    && witnessing.contains(&run.secret)
-            };
-            let picks = [rank, rank + runs.len() / 2].map(|pick| pick % (runs.len() - 1));
-            others
-                .enumerate()
-                .filter(|(number, run)| picks.contains(number) || is_witness(run))
-                .map(|(_, run)| run)
-                .collect()
+        let count = runs.len();
+        let set = |(rank, &reference): (usize, &usize)| {
+            let steps =
+                if rank < MAIN_REFERENCES { (1..count).collect() } else { vec![1, count / 2] };
+            let mut others: Vec<usize> =
+                steps.into_iter().map(|step| (reference + step) % count).collect();
+            others.sort_unstable();
+            (runs[reference], others.into_iter().map(|other| runs[other]).collect())
         };
-        let sets: Vec<_> = references
-            .into_iter()
-            .enumerate()
-            .map(|(rank, reference)| (reference, sample(rank, reference)))
-            .collect();
+        let sets: Vec<(&Run, Vec<&Run>)> = references.iter().enumerate().map(set).collect();
         // In batches, so that memory does not hold every reference's public values.
         sets.chunks(16).try_for_each(|sets| self.replay(sets))
     }
@@ -124,39 +99,18 @@ fn judge(original: &Run, status: i32, outcome: Option<Outcome>) -> Result<Run, S
     })
 }
 
-/// A run for each distinct public value. A site's own witnesses come before other runs: if it
-/// differed between two, their public values are the ones that must explain it.
-fn choose_references<'a>(runs: &[&'a Run], witnesses: &[[&'a Run; 2]]) -> Vec<&'a Run> {
-    let mut chosen: Vec<&Run> = Vec::new();
-    let has = |chosen: &[&Run], run: &Run| chosen.iter().any(|known| known.publics == run.publics);
-    let offer = |chosen: &mut Vec<&'a Run>, run: &'a Run, limit: usize| {
-        if chosen.len() < limit && !has(chosen, run) {
-            chosen.push(run);
-        }
-    };
-    runs.iter().for_each(|run| offer(&mut chosen, run, 1));
-    runs.iter()
-        .filter(|run| matches!(run.secret, Secret::Random(_)))
-        .for_each(|run| offer(&mut chosen, run, 2));
-
-    let mut sites_witnessed = BTreeMap::<Secret, (usize, &Run)>::new();
-    for run in witnesses.iter().flatten() {
-        sites_witnessed.entry(run.secret).or_insert((0, run)).0 += 1;
-    }
-    let mut frequent: Vec<_> = sites_witnessed.into_values().collect();
-    frequent.sort_by_key(|(sites, _)| std::cmp::Reverse(*sites));
-    frequent
-        .iter()
-        .map(|(_, run)| run)
-        .chain(runs)
-        .for_each(|run| offer(&mut chosen, run, MAIN_REFERENCES));
-
-    for [first, second] in witnesses {
-        if !has(&chosen, second) {
-            offer(&mut chosen, first, WITNESS_REFERENCES);
-        }
-    }
-    frequent.iter().for_each(|(_, run)| offer(&mut chosen, run, WITNESS_REFERENCES));
-    runs.iter().for_each(|run| offer(&mut chosen, run, usize::MAX));
-    chosen
+/// The position of a run for each distinct public value: `fixed`, a random one, and then first
+/// those that witness the most sites, since their values are the ones that must explain them.
+fn choose_references(runs: &[&Run], differences: &Differences) -> Vec<usize> {
+    let mut witnessed = vec![0; runs.len()];
+    let late = differences.sites.values().filter(|site| !site.before_public);
+    late.flat_map(|site| site.witness).for_each(|run| witnessed[run] += 1);
+    let is_new_random =
+        |run: &&Run| matches!(run.secret, Secret::Random(_)) && run.publics != runs[0].publics;
+    let random = runs.iter().position(is_new_random);
+    let mut order: Vec<usize> = (0..runs.len()).collect();
+    order.sort_by_key(|run| (*run != 0, Some(*run) != random, Reverse(witnessed[*run])));
+    let mut seen = HashSet::new();
+    order.retain(|run| seen.insert(&runs[*run].publics));
+    order
 }

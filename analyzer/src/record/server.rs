@@ -67,7 +67,7 @@ impl Server {
             server.channel.await_change(stage, PATIENCE);
         };
         if server.channel.stage() == Stage::Starting {
-            return Err(plugin_not_loaded(harness, qemu, &server.output.tail()));
+            return Err(plugin_not_loaded(harness, qemu, &server.output.last_words()));
         }
         Ok((server, Some(ending)))
     }

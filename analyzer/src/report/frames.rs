@@ -108,7 +108,13 @@ impl Stack {
         let lead = self.lead_depth();
         let last_own = self.0.iter().rposition(|frame| !frame.is_runtime()).unwrap_or(lead);
         let main = self.0.iter().rposition(|frame| frame.function.as_deref() == Some("main"));
-        self.0.get(lead + 1..=main.unwrap_or(usize::MAX).min(last_own)).unwrap_or_default()
+        // In Rust, this frame calls the user's `main` or test, and C's `main` lies far below it.
+        let is_rust_start =
+            |frame: &StackFrame| frame.name().contains("__rust_begin_short_backtrace");
+        let rust_start = self.0.iter().position(is_rust_start).unwrap_or(self.0.len());
+        let rust_main = self.0[..rust_start].iter().rposition(|frame| !frame.is_runtime());
+        let last = [main, rust_main].into_iter().flatten().fold(last_own, usize::min);
+        self.0.get(lead + 1..=last).unwrap_or_default()
     }
 }
 

@@ -109,7 +109,7 @@ impl Valgrind {
         drop(command);
         let output = Output::drain(reader)?;
         group.wait(Duration::from_secs(30));
-        let said = output.tail();
+        let said = output.last_words();
         let version = said.lines().find_map(|line| line.strip_prefix("valgrind-"));
         version.map(str::to_owned).ok_or_else(|| self.unusable(format!("--version says {said:?}")))
     }

@@ -169,3 +169,15 @@ fn a_public_key_may_be_declassified_before_the_region() {
         }";
     assert_eq!(sites(&holds(Via::Diff, text, &["--runs", "8"]), "declassified").len(), 1);
 }
+
+#[test]
+fn the_replays_of_one_file_do_not_excuse_the_secrets_of_another() {
+    let scratch = built(
+        "int main(void) { uint8_t k[2] = {0}; vestigia_secret(k, 2); uint8_t out = k[0];
+           vestigia_public(&out, 1); sink = table[out ^ k[1]]; }",
+    );
+    scratch.record(&["-o", "x.trace", "--secret", "hex:0100"]).exits(0);
+    scratch.record(&["-o", "y.trace", "--secret", "hex:0042"]).exits(0);
+    scratch.vestigia(&["diff", "x.trace"]).exits(0);
+    scratch.vestigia(&["diff", "x.trace", "y.trace"]).exits(1);
+}
