@@ -4,7 +4,7 @@
 
 static uint8_t sbox[256];
 
-static uint8_t substitute(uint8_t byte);
+__attribute__((noinline)) static uint8_t substitute(uint8_t byte);
 
 static uint8_t multiply(uint8_t a, uint8_t b) {
   uint8_t product = 0;

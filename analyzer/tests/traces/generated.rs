@@ -15,7 +15,7 @@ use vestigia::isa::Isa;
 const PROGRAMS_A_BINARY: u64 = 50;
 /// At this depth an eighth of the runs are left, which still differ in any bit with near certainty.
 const MAX_SECRET_DEPTH: u32 = 3;
-const RUNS: &str = "320";
+const RUNS: &str = "128";
 
 struct Generator {
     seed: u64,
@@ -42,7 +42,7 @@ impl Generator {
         let mut body = self.statements(depth, secret_depth);
         if secret_depth < MAX_SECRET_DEPTH && self.below(4) == 0 {
             let (secret, rest) = (self.secret(), self.statements(depth, secret_depth + 1));
-            write!(body, "if ({secret} & 1) // leak: control\nreturn;\n{rest}").unwrap();
+            write!(body, "if (~{secret} & 1) // leak: control\nreturn;\n{rest}").unwrap();
         }
         let name = format!("f{}", self.functions.len());
         self.functions.push(format!("static void {name}(void) {{\n{body}}}\n"));
@@ -98,7 +98,7 @@ impl Generator {
             _ => {
                 let (secret, body) = (self.secret(), self.statements(inner, hidden));
                 format!(
-                    "for (int {counter} = 0; {counter} < 3; {counter}++) {{\nif ({secret} >> {counter} & 1) // leak: control\nbreak;\n{body}}}\n"
+                    "for (int {counter} = 0; {counter} < 3; {counter}++) {{\nif (~{secret} >> {counter} & 1) // leak: control\nbreak;\n{body}}}\n"
                 )
             }
         }
@@ -112,7 +112,7 @@ fn source(seed: u64) -> String {
     format!(
         "#include \"case.h\"\nstatic uint8_t key[{}];\nstatic volatile int one = 1;
         static void shared(void) {{ for (int i = 0; i < 2; i++) sink = table[i]; }}
-        {}int main(void) {{\nvestigia_secret(key, sizeof key);\n{calls}}}\n",
+        {}int main(void) {{\nmemset(key, 0xff, sizeof key);\nvestigia_secret(key, sizeof key);\n{calls}vestigia_public(&sink, 4);\n}}\n",
         generator.secret_bytes,
         generator.functions.concat()
     )

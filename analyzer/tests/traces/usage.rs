@@ -133,7 +133,7 @@ fn a_trace_of_format_1_opens_whole() {
         blocks.map(|block| block.index() as u64 + 1).sum::<u64>(),
         traces.instructions_in(traces.runs[0].stream)
     );
-    assert_eq!(vestigia_trace::digest(bytemuck::cast_slice(&events)), 0);
+    assert_eq!(vestigia_trace::digest(bytemuck::cast_slice(&events)), 8_062_504_674_441_437_671);
 }
 
 #[test]
