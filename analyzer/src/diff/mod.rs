@@ -185,6 +185,5 @@ fn provenance(traces: &Traces, objects: &Objects) -> Result<Provenance> {
             Instrument::Diff,
             tried.into_iter().map(|(secret, _)| secret).collect(),
         )]),
-        ..Provenance::default()
     })
 }

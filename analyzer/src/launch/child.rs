@@ -50,10 +50,8 @@ pub fn confine(command: &mut Command, address_space_limit: Option<u64>, inherite
         };
         for descriptor in &inherited {
             // SAFETY: the caller keeps these open until the command has started.
-            fcntl(
-                unsafe { BorrowedFd::borrow_raw(*descriptor) },
-                FcntlArg::F_SETFD(FdFlag::empty()),
-            )?;
+            let descriptor = unsafe { BorrowedFd::borrow_raw(*descriptor) };
+            fcntl(descriptor, FcntlArg::F_SETFD(FdFlag::empty()))?;
         }
         Ok(())
     };

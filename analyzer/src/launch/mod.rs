@@ -7,6 +7,7 @@ mod options;
 mod probe_program;
 mod progress;
 mod qemu;
+pub mod wire;
 
 pub use child::{Output, confine, memory_file};
 pub use failure::{Ending, no_marks};

@@ -9,11 +9,11 @@ use memchr::memmem;
 use object::{Object, ObjectSegment};
 
 use super::folder::Folder;
-use super::link::SOCKET_VARIABLE;
 use super::stand_in::StandIns;
 use super::valgrind::Valgrind;
 use crate::isa::Isa;
 use crate::launch::Harness;
+use crate::launch::wire::SOCKET_VARIABLE;
 use crate::problem::{Context, Result};
 use crate::secrets::Secrets;
 use crate::symbolise::Objects;

@@ -1,8 +1,8 @@
 //! A harness that runs on this machine's own CPU, and whose marks we answer.
 
-use std::io::{self, Read, Write};
+use std::io;
 use std::os::fd::{AsFd, RawFd};
-use std::os::unix::net::{UnixListener, UnixStream};
+use std::os::unix::net::UnixListener;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -13,6 +13,7 @@ use vestigia_trace::mark::{Answer, MAX_MARK_BYTES, Mark, PROTOCOL, Request};
 use vestigia_trace::secret::Secret;
 
 use crate::cleanup::{ProcessGroup, Temporary};
+use crate::launch::wire::{self, Kind, SOCKET_VARIABLE, Wire};
 use crate::launch::{Ending, Harness, Output, confine};
 use crate::problem::{Context, Problem, Result};
 
@@ -20,16 +21,6 @@ use crate::problem::{Context, Problem, Result};
 const POLL_MILLISECONDS: u8 = 25;
 /// How long a harness that dropped its connection gets to finish dying.
 const GRACE: Duration = Duration::from_secs(1);
-
-/// The header's commands that timing needs.
-#[derive(Clone, Copy)]
-enum Order {
-    Answer = 1,
-    SendRequest = 2,
-    SendBytes = 3,
-    TakeBytes = 4,
-    Time = 10,
-}
 
 /// Why a harness did not come back to the head of its loop.
 #[derive(Debug)]
@@ -47,7 +38,7 @@ pub struct Process {
     group: ProcessGroup,
     listener: UnixListener,
     /// The `vestigia_next` that waits for its answer.
-    head: Option<UnixStream>,
+    head: Option<Wire>,
     output: Output,
     timeout: Duration,
     _folder: Temporary,
@@ -67,7 +58,7 @@ impl Process {
         let (reader, writer) = io::pipe().context(|| "cannot make a pipe")?;
         let mut command = Command::new(&harness.program);
         command.arg0(&harness.command[0]).args(harness.arguments());
-        command.env_clear().envs(&harness.environment).env("VESTIGIA_DRIVER", &socket);
+        command.env_clear().envs(&harness.environment).env(SOCKET_VARIABLE, &socket);
         command.stdin(harness.open_stdin()?);
         command.stdout(writer.try_clone().context(|| "cannot make a pipe")?).stderr(writer);
         confine(&mut command, harness.address_space_limit, inherited);
@@ -87,7 +78,7 @@ impl Process {
         loop {
             let mut link = self.accept(deadline)?;
             let mut request = Request::zeroed();
-            self.check(fetch(&mut link, Order::SendRequest, bytemuck::bytes_of_mut(&mut request)))?;
+            self.check(link.fetch(Kind::SendRequest, bytemuck::bytes_of_mut(&mut request)))?;
             let mark = read_mark(&request).map_err(Stopped::Refused)?;
             if mark == Mark::Next {
                 self.head = Some(link);
@@ -95,28 +86,31 @@ impl Process {
             }
             if mark != Mark::Public {
                 let mut bytes = vec![0; request.length as usize];
-                self.check(fetch(&mut link, Order::SendBytes, &mut bytes))?;
+                self.check(link.fetch(Kind::SendBytes, &mut bytes))?;
                 visit(mark, &mut bytes).map_err(Stopped::Refused)?;
                 if mark.replaces() {
-                    self.check(give(&mut link, &bytes))?;
+                    self.check(link.give(&bytes))?;
                 }
             }
-            self.check(send(&mut link, Order::Answer, [Answer::Yes as u64, 0]))?;
+            self.check(link.send(&[wire::Command::new(Kind::Answer, &[Answer::Yes as u64])]))?;
         }
     }
 
     /// Answers the waiting `vestigia_next`.
     pub fn answer(&mut self, answer: Answer) -> Result<(), Stopped> {
-        let sent =
-            self.head.take().map(|mut link| send(&mut link, Order::Answer, [answer as u64, 0]));
+        let sent = self
+            .head
+            .take()
+            .map(|mut link| link.send(&[wire::Command::new(Kind::Answer, &[answer as u64])]));
         self.check(sent.unwrap_or(Ok(())))
     }
 
     /// Runs the timed passes that are set out in `size` bytes of the descriptor `block`.
     pub fn run_block(&mut self, block: RawFd, size: u64) -> Result<(), Stopped> {
-        let sent = self.head.as_mut().map(|link| {
-            send(link, Order::Time, [block as u64, size]).and_then(|()| skip_reply(link))
-        });
+        let sent = self
+            .head
+            .as_mut()
+            .map(|link| link.call(wire::Command::new(Kind::Time, &[block as u64, size])).map(drop));
         self.check(sent.unwrap_or(Ok(())))?;
         self.answer(Answer::Yes)?;
         self.serve(|mark, _| {
@@ -130,10 +124,7 @@ impl Process {
     /// Checks that the harness still holds our `descriptors`. Had it opened a file of its own
     /// under one of their numbers, it would write its readings there.
     pub fn check_inherited(&self, descriptors: &[RawFd]) -> Result<()> {
-        let peer = self.head.as_ref().and_then(|link| {
-            nix::sys::socket::getsockopt(link, nix::sys::socket::sockopt::PeerCredentials).ok()
-        });
-        let pid = peer.map_or(0, |peer| peer.pid());
+        let pid = self.head.as_ref().and_then(|link| link.pid().ok()).unwrap_or(0);
         let is_lost = |number: &RawFd| match std::fs::read_link(format!("/proc/{pid}/fd/{number}"))
         {
             Ok(theirs) => {
@@ -165,15 +156,13 @@ impl Process {
         }
     }
 
-    fn accept(&self, deadline: Instant) -> Result<UnixStream, Stopped> {
+    fn accept(&self, deadline: Instant) -> Result<Wire, Stopped> {
         while Instant::now() < deadline {
             let mut listener = [PollFd::new(self.listener.as_fd(), PollFlags::POLLIN)];
             if poll(&mut listener, POLL_MILLISECONDS) == Ok(1) {
-                return self.check(self.listener.accept().and_then(|(link, _)| {
-                    link.set_read_timeout(Some(self.timeout))?;
-                    link.set_write_timeout(Some(self.timeout))?;
-                    Ok(link)
-                }));
+                return self.check(
+                    self.listener.accept().and_then(|(link, _)| Wire::new(link, self.timeout)),
+                );
             }
             self.check_alive(Duration::ZERO)?;
         }
@@ -209,28 +198,4 @@ fn read_mark(request: &Request) -> Result<Mark> {
         ));
     }
     Ok(mark)
-}
-
-/// Writes a `struct vestigia_command_`.
-fn send(link: &mut UnixStream, order: Order, words: [u64; 2]) -> io::Result<()> {
-    let mut command = [0; 16];
-    command[0] = order as u64;
-    command[1..3].copy_from_slice(&words);
-    link.write_all(bytemuck::cast_slice(&command))
-}
-
-fn skip_reply(link: &mut UnixStream) -> io::Result<()> {
-    link.read_exact(&mut [0; 8])
-}
-
-fn fetch(link: &mut UnixStream, order: Order, bytes: &mut [u8]) -> io::Result<()> {
-    send(link, order, [0; 2])?;
-    link.read_exact(bytes)?;
-    skip_reply(link)
-}
-
-fn give(link: &mut UnixStream, bytes: &[u8]) -> io::Result<()> {
-    send(link, Order::TakeBytes, [0; 2])?;
-    link.write_all(bytes)?;
-    skip_reply(link)
 }
