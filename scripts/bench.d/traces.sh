@@ -78,13 +78,13 @@ bench_rsa() {
 # with all the recorder's own work in it.
 bench_tracing() {
   local vestigia=$1 qemu calls=3000 few=4 trace
-  qemu=$(qemu_in_use)
+  printf -v qemu %q "$(qemu_in_use)"
   build_harness h bench/x25519_long.c -lsodium
   cc -O2 -shared -fPIC -o empty.so "$project_root/harness-c/bench/empty_plugin.c"
   trace="taskset -c 0 \"\$vestigia\" record -j 1 --secret fixed -o long.trace -- ./h $calls"
-  ratio "tracing portable X25519, against QEMU with no plugin (target 2.8)" 0.5 "$trace" "taskset -c 0 \"\$qemu\" ./h $calls"
+  ratio "tracing portable X25519, against QEMU with no plugin (target 2.8)" 0.5 "$trace" "taskset -c 0 $qemu ./h $calls"
   ratio "a plugin with empty callbacks, against the same" 1 \
-    "taskset -c 0 \"\$qemu\" -plugin ./empty.so ./h $calls" "taskset -c 0 \"\$qemu\" ./h $calls"
+    "taskset -c 0 $qemu -plugin ./empty.so ./h $calls" "taskset -c 0 $qemu ./h $calls"
   # lackey's start-up is measured by itself, and taken off.
   local lackey=(valgrind --tool=lackey --trace-mem=yes --log-file=/dev/null ./h) ours theirs idle
   ours=$(microseconds eval "$trace") theirs=$(microseconds "${lackey[@]}" "$few") idle=$(microseconds "${lackey[@]}" 0)

@@ -8,6 +8,7 @@ mod heap;
 mod loader;
 mod reach;
 mod routines;
+mod sites;
 mod stack;
 mod walk;
 

@@ -88,7 +88,7 @@ fn a_failed_write_keeps_the_earlier_trace() {
     scratch.write("started", "");
     let mut limited = Command::new("prlimit");
     limited.current_dir(scratch.path()).args([
-        "--fsize=8000000",
+        "--fsize=16000000",
         env!("CARGO_BIN_EXE_vestigia"),
         "record",
         "-j",

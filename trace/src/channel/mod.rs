@@ -6,14 +6,19 @@
 //!
 //! Both ends are built into one binary, so nothing here is versioned.
 
+mod futex;
 mod job;
+mod lane;
 mod memory;
 mod message;
+mod producer;
 mod settings;
 
 pub use job::{Job, MAX_JOB_SECRETS, MAX_PIN_BYTES};
-pub use memory::{Channel, Lane, Producer};
+pub use lane::Lane;
+pub use memory::Channel;
 pub use message::{BlockCode, Message, Messages};
+pub use producer::Producer;
 pub use settings::{Role, Settings, SyscallRule, Watch};
 
 /// The variable that tells the plugin which API version to claim, before QEMU asks.
