@@ -4,7 +4,9 @@
 
 #include "vestigia.h"
 
-__attribute__((noinline)) void subject(int16_t *coefficients, const uint8_t *message) {
+/* Without restrict, clang adds a branching loop for buffers that overlap. That would never run
+ * here, and code that does not run is not checked. */
+__attribute__((noinline)) void subject(int16_t *restrict coefficients, const uint8_t *message) {
   for (unsigned byte = 0; byte < 32; byte++) {
     for (unsigned bit = 0; bit < 8; bit++) {
       int16_t all_or_none = -(int16_t)((message[byte] >> bit) & 1);

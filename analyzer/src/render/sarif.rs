@@ -175,8 +175,9 @@ fn caveat_text(caveat: &Caveat) -> String {
     format!("{}{}", caveat.problem, String::from_iter(places))
 }
 
-/// In SARIF, `[text](target)` is a link, so a name could otherwise plant one.
+/// In SARIF, `[text](target)` is a link and `{0}` a placeholder, which no name may plant.
 fn message(text: &str) -> Value {
+    let text = text.replace('{', "{{").replace('}', "}}");
     json!({"text": text.replace('\\', "\\\\").replace('[', "\\[").replace(']', "\\]")})
 }
 

@@ -19,8 +19,10 @@ const RUNTIME_OBJECTS: [&str; 10] = [
     "libc++.so",
 ];
 /// Parts of the paths of a toolchain's own headers and sources.
-const RUNTIME_FOLDERS: [&str; 7] = [
+const RUNTIME_FOLDERS: [&str; 9] = [
     "/usr/include/",
+    "-linux-gnu/include/",
+    "-linux-gnueabihf/include/",
     "/include/c++/",
     "/lib/gcc/",
     "/lib/gcc-cross/",

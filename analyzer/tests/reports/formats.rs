@@ -84,6 +84,7 @@ fn the_user_s_own_frame_leads() {
     for runtime in [
         "libc.so.6|__memcmp_avx2|../sysdeps/memcmp.S|80",
         "vgpreload_memcheck-amd64-linux.so|memcmp",
+        "h|memcpy|/usr/aarch64-linux-gnu/include/bits/string_fortified.h|29",
         "h|_int_malloc",
         "h|__aeabi_uidiv",
         "h|core::cmp::eq|/rustc/59807616/library/core/src/cmp.rs|7",

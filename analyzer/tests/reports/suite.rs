@@ -200,16 +200,15 @@ fn a_stored_suite_report_of_version_1_is_still_read() {
     assert_eq!(suite.cells[0].report.leaks().count(), 1);
 }
 
-/// Set VESTIGIA_WHOLE_EXAMPLE to compare every cell, not four.
+/// `VESTIGIA_EXAMPLE_CELLS="divide mask"` compares all forty cells, not four.
 #[test]
 fn the_example_suite_leaks_just_where_the_disassembly_does() {
     let scratch = Scratch::new();
     let file = project_root().join("harness-c/suite");
     let mut options = vec![file.to_str().unwrap(), "--build-dir", "build"];
-    if std::env::var_os("VESTIGIA_WHOLE_EXAMPLE").is_none() {
-        let few = ["divide,gcc,-Os,aarch64", "divide,gcc,-O2,x86_64", "mask,-O1,x86_64"];
-        options.extend(few.iter().flat_map(|filter| ["--only", filter]));
-    }
+    let few = "divide,gcc,-Os,aarch64 divide,gcc,-O2,x86_64 mask,-O1,x86_64";
+    let filters = std::env::var("VESTIGIA_EXAMPLE_CELLS").unwrap_or(few.to_owned());
+    options.extend(filters.split(' ').flat_map(|filter| ["--only", filter]));
     let report = run(&scratch, &options).exits(1).json();
     for cell in report["cells"].as_array().unwrap() {
         let program = cell["report"]["provenance"]["command"][0].as_str().unwrap();
