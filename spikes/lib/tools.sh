@@ -70,17 +70,19 @@ execute() {
   if [ "$1" = "$host_isa" ]; then "${@:2}"; else "qemu-$1" -L "/usr/$(triple "$1")" "${@:2}"; fi
 }
 
+# Sets `report` to the JSON report that has this label.
+select_report() { report=$reports/${1//[^[:alnum:].]/-}.json; }
+
 # audit LABEL COMMAND ARGUMENTS: runs a vestigia command, and sets `report` to its JSON.
 audit() {
   # On a busy machine, the default limit could make a row inconclusive.
-  local status=0 patience=(--timeout 10m)
+  local status=0 errors=$scratch/errors.$BASHPID patience=(--timeout 10m)
   [ "$2" != diff ] || patience=()
   say "Checking $1"
-  report=$reports/${1//[^[:alnum:].]/-}.json
+  select_report "$1"
   rm -f "$report"
-  "$VESTIGIA" "$2" --format json --out "$report" "${patience[@]}" "${@:3}" 2>"$scratch/errors" ||
-    status=$?
-  ((status < 2)) || cat "$scratch/errors" >&2
+  "$VESTIGIA" "$2" --format json --out "$report" "${patience[@]}" "${@:3}" 2>"$errors" || status=$?
+  ((status < 2)) || cat "$errors" >&2
   [ -s "$report" ] || die "vestigia wrote no report for $1"
 }
 
