@@ -1,0 +1,35 @@
+# Runs the wrapped package, with both instruments, through each function of reports.nix.
+{ pkgs, lib }:
+let
+  lookup =
+    name: flags:
+    lib.checkHarness {
+      inherit name;
+      src = ./example;
+      build = "$CC -O2 -g ${flags} lookup.c -o lookup";
+      command = [ "./lookup" ];
+    };
+  suite = lib.checkSuite {
+    name = "lookup";
+    src = ./example;
+    # Named here, because `nix flake check` also evaluates the system for which it cannot build.
+    cellNames = map (flags: "lookup/cc/${flags}/${isa}") [ "-O2" "-O2 -DBY_INDEX" "-Os" ];
+  };
+  isa = builtins.head (builtins.split "-" pkgs.stdenv.hostPlatform.system);
+  expect =
+    report: condition:
+    pkgs.runCommand "${report.name}-as-expected" { nativeBuildInputs = [ pkgs.jq ]; } ''
+      jq -e ${pkgs.lib.escapeShellArg condition} ${report}/report.json
+      ln -s ${report} "$out"
+    '';
+in
+{
+  harness-clean = lib.requireClean (lookup "by-scan" "");
+  harness-leak = expect (lookup "by-index" "-DBY_INDEX") ''
+    [.sites[] | [.class, .status, .function, (.seen_by | sort)]]
+      == [["address", "leak", "look_up", ["diff", "taint"]]]
+  '';
+  suite = expect suite ''
+    [.cells[] | [.flags, .verdict]] == [["-O2", "clean"], ["-O2 -DBY_INDEX", "leak"], ["-Os", "clean"]]
+  '';
+}

@@ -1,0 +1,24 @@
+# The flake's outputs for one system.
+{ pkgs }:
+let
+  vestigia = import ./package.nix { inherit pkgs; };
+  lib = import ./reports.nix { inherit pkgs vestigia; };
+  spikes = import ./spikes.nix { inherit pkgs vestigia; };
+  app = package: {
+    type = "app";
+    program = "${package}/bin/${package.name}";
+  };
+in
+{
+  inherit lib;
+  packages = {
+    inherit vestigia;
+    default = vestigia;
+  };
+  apps = builtins.mapAttrs (_: app) (spikes // { default = vestigia; });
+  checks = import ./checks.nix { inherit pkgs lib; };
+  devShells.default = pkgs.mkShell {
+    packages = with pkgs; [ cargo rustc clippy rustfmt qemu-user valgrind jq shellcheck ];
+    hardeningDisable = [ "all" ];
+  };
+}
