@@ -1,6 +1,6 @@
 //! Tests two ways to compare 512 bytes, on the wall clock or on a named counter:
 //!
-//!     cargo run --release -p ct-timing --example compare [task-clock]
+//!     cargo run --release -p ct-timing --example verdicts [task-clock]
 
 use std::error::Error;
 use std::hint::black_box;
