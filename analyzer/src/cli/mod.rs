@@ -103,7 +103,7 @@ fn limit_threads(jobs: Option<std::num::NonZeroUsize>) -> Result<()> {
 /// Runs the command that the process was given.
 pub fn main() -> ExitCode {
     let arguments = Arguments::parse();
-    crate::cleanup::on_signals().and_then(|()| arguments.command.run()).unwrap_or_else(|problem| {
+    crate::cleanup::around(|| arguments.command.run()).unwrap_or_else(|problem| {
         tell("error", problem);
         ExitCode::from(INCONCLUSIVE)
     })

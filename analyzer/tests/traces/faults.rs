@@ -60,6 +60,42 @@ fn an_interrupt_leaves_no_process_or_file() {
 }
 
 #[test]
+fn a_daemon_is_ended_however_vestigia_ends() {
+    let text = |then: &str| {
+        format!(
+            "#include <fcntl.h>\n#include <unistd.h>
+            int main(void) {{
+              uint8_t k = 0; int ready[2];
+              vestigia_secret(&k, 1), pipe(ready);
+              if (!fork()) setsid(), write(ready[1], \"\", 1), pause();
+              read(ready[0], &k, 1), creat(\"started\", 0600); {then}
+            }}"
+        )
+    };
+    for subcommand in ["record", "run"] {
+        let scratch = built(&text("pause();"));
+        let mut child = start_stalled(&scratch, subcommand);
+        kill(Pid::from_raw(child.id() as i32), Signal::SIGINT).unwrap();
+        child.wait().unwrap();
+        assert_nothing_changed(&scratch);
+    }
+    let scratch = built(&text(""));
+    scratch.record(&["--secret", "ones"]).exits(0);
+    assert_eq!(processes_in(&scratch), []);
+}
+
+#[test]
+fn a_child_that_vestigia_inherited_is_spared() {
+    let scratch = Scratch::new();
+    let mut shell = Command::new("bash");
+    shell.args(["-c", "exec \"$0\" header > >(sleep 0.3; grep -c VESTIGIA_H)"]);
+    assert_eq!(
+        Outcome::of(shell.arg(env!("CARGO_BIN_EXE_vestigia")).current_dir(scratch.path())).stdout,
+        "2\n"
+    );
+}
+
+#[test]
 fn a_killed_qemu_is_an_error() {
     let scratch = built(STALLS);
     let child = start_stalled(&scratch, "record");
