@@ -8,6 +8,8 @@ use std::io::{self, BufRead, BufReader, Seek, SeekFrom};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use nix::libc::{MAP_ANONYMOUS, MAP_SHARED, PROT_WRITE};
+
 const MAX_COMPLAINT_LINES: usize = 8;
 
 /// An error's description and the addresses of its stack, which the XML gives too.
@@ -27,6 +29,10 @@ pub struct Log {
     pub complaint: Vec<String>,
     /// Whether the program made some bytes undefined. Only a verbose log tells.
     pub has_undefined_bytes: bool,
+    /// How often a process reached an instruction that valgrind cannot run.
+    pub undecodable: u64,
+    /// Whether one mapped memory that another may write to. Only a log of system calls tells.
+    pub shares_memory: bool,
     /// The object that each process began to read last.
     reading: HashMap<Option<u64>, PathBuf>,
     offset: u64,
@@ -56,6 +62,11 @@ impl Log {
         if text.starts_with("client request: code 4d430001,") {
             self.has_undefined_bytes |= !text.ends_with("len 0");
         }
+        if text.starts_with("valgrind: Unrecognised instruction") {
+            self.undecodable += 1;
+            return;
+        }
+        self.shares_memory |= maps_shared_memory(&text);
         let is_fatal = text.starts_with("valgrind: ") || text.starts_with("Valgrind: ");
         if is_fatal && (text.contains("debuginfo reader") || text.contains("m_debuginfo")) {
             // A failed assertion names no process.
@@ -83,6 +94,19 @@ fn split_pid(line: &[u8]) -> (Option<u64>, &[u8]) {
         Some(pid) => (Some(pid), parts.next().unwrap_or_default().trim_ascii_start()),
         None => (None, line),
     }
+}
+
+/// Several processes may write to one line.
+fn maps_shared_memory(line: &str) -> bool {
+    let is_shared = |call: &str| {
+        let mut numbers =
+            call.split(", ").skip(2).map(|number| Some(number.parse::<i64>().ok()? as i32));
+        let (protection, flags) = (numbers.next()??, numbers.next()??);
+        let is_writable = protection & PROT_WRITE != 0 || flags & MAP_ANONYMOUS != 0;
+        Some(flags & MAP_SHARED != 0 && is_writable)
+    };
+    line.contains("sys_shmat")
+        || line.split("sys_mmap (").skip(1).any(|call| is_shared(call).unwrap_or(true))
 }
 
 fn load_bias(text: &str) -> Option<u64> {

@@ -10,7 +10,7 @@ use super::folder::Folder;
 use super::link::Link;
 use super::log::{self, Counts};
 use super::plan::Plan;
-use super::processes;
+use crate::cleanup::parent_of;
 use crate::launch::Ending;
 use crate::problem::Problem;
 
@@ -45,8 +45,9 @@ pub struct Marks<'a> {
     pub consumed: u64,
     /// How many bytes were marked as secret.
     pub marked: u64,
-    /// Whether a process had shared memory when it entered the region.
-    pub shares_memory: bool,
+    /// How many instructions valgrind had refused when the region first opened. A library may
+    /// probe the CPU that way.
+    pub undecodable_in_setup: u64,
     /// Why the harness was stopped at a mark that could not be honoured.
     pub refusal: Option<Problem>,
     /// The first reason to think that the run checked less than the harness asked.
@@ -64,7 +65,7 @@ impl<'a> Marks<'a> {
             early: None,
             consumed: 0,
             marked: 0,
-            shares_memory: false,
+            undecodable_in_setup: 0,
             refusal: None,
             doubt: None,
         }
@@ -169,8 +170,8 @@ impl<'a> Marks<'a> {
     fn open(&mut self, link: &mut Link, folder: &Folder) -> io::Result<()> {
         if self.early.is_none() {
             self.early = Some(folder.pids()?);
+            self.undecodable_in_setup = folder.log()?.undecodable;
         }
-        self.shares_memory |= processes::shares_memory(link.pid) != Some(false);
         // memcheck takes a static program's heap for undefined, though the kernel zeroes it and
         // the C library relies on that. Nothing is tainted yet, so clearing it hides nothing.
         if self.process(link.pid).boundaries.is_empty()
@@ -196,7 +197,7 @@ impl<'a> Marks<'a> {
 
     fn process(&mut self, pid: u64) -> &mut Process {
         if !self.processes.contains_key(&pid) {
-            let parent = processes::parent_of(pid).and_then(|parent| self.processes.get(&parent));
+            let parent = parent_of(pid).and_then(|parent| self.processes.get(&parent));
             let process = Process {
                 is_inside: self.early.is_some() && self.starts_inside(pid),
                 nexts: parent.map_or(0, |parent| parent.nexts.min(1)),

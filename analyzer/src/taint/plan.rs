@@ -76,13 +76,14 @@ impl<'a> Plan<'a> {
     }
 
     /// The command that starts the harness under memcheck, with its files in `folder`.
-    pub fn command(&self, folder: &Folder) -> Command {
+    pub fn command(&self, folder: &Folder, options: &[&str]) -> Command {
         let variables = self.harness.environment.iter();
         let mut environment: BTreeMap<String, OsString> =
             variables.map(|(name, value)| (name.clone(), value.into())).collect();
         environment.insert(SOCKET_VARIABLE.to_owned(), folder.socket.clone().into());
         let program = self.stand_ins.apply(&self.harness.program, &mut environment);
         let mut command = self.valgrind.command(self.harness, &environment, folder.path());
+        command.args(options);
         if self.marking == Marking::Requests {
             // From this level on, valgrind logs each request that is made.
             command.args(["-v"; 3]);

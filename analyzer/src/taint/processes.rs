@@ -4,28 +4,22 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use crate::cleanup::all_processes;
+
 /// valgrind keeps this many of the highest descriptors for itself.
 const RESERVED_DESCRIPTORS: u64 = 12;
-
-/// The parent of a live process.
-pub fn parent_of(pid: u64) -> Option<u64> {
-    let status = fs::read(format!("/proc/{pid}/status")).ok()?;
-    let status = String::from_utf8_lossy(&status);
-    status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().parse().ok()
-}
 
 /// The live processes that valgrind runs with `folder` for its files. They are known by their
 /// command line, which they keep if they leave their process group and lose if they call `exec`.
 pub fn writing_to(folder: &Path) -> Vec<u64> {
     let name = folder.file_name().unwrap_or_default().as_bytes();
     let option_end = [b"/", name, b"/%p.xml\0"].concat();
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse::<u64>().ok());
-    pids.filter(|pid| {
-        let words = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
-        memchr::memmem::find(&words, &option_end).is_some()
-    })
-    .collect()
+    all_processes()
+        .filter(|pid| {
+            let words = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+            memchr::memmem::find(&words, &option_end).is_some()
+        })
+        .collect()
 }
 
 /// Whether children forked from `pid`, one after another, would each run as `pid` itself would:
@@ -41,7 +35,7 @@ pub fn can_fork(pid: u64, own_threads: usize, folder: &Path) -> bool {
 }
 
 /// Whether `pid` can write to memory that another process may see.
-pub fn shares_memory(pid: u64) -> Option<bool> {
+fn shares_memory(pid: u64) -> Option<bool> {
     let maps = fs::read(format!("/proc/{pid}/maps")).ok()?;
     let is_shared = |access: &str| access.contains('w') && access.ends_with('s');
     Some(

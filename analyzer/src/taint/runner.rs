@@ -61,7 +61,7 @@ impl<'a> Runner<'a> {
         loop {
             let mut session = match self.parked.take() {
                 Some(session) => session,
-                None => Session::start(self.plan, self.may_fork)?,
+                None => Session::start(self.plan, self.may_fork, &[])?,
             };
             let mut marks = Marks::new(self.plan, secret, taints);
             let finish = session.run(&mut marks, is_unwanted);
@@ -70,8 +70,12 @@ impl<'a> Runner<'a> {
                 self.stand_in(self.plan.stand_ins.original(object), &mut copied)?;
                 continue;
             }
-            let run =
-                Aftermath::read(self.plan, &session, &marks, finish, log)?.into_run(secret)?;
+            let aftermath = Aftermath::read(self.plan, &session, &marks, finish, log)?;
+            let has_children = aftermath.has_children();
+            let mut run = aftermath.into_run(secret)?;
+            if has_children && taints && run.failure.is_none() {
+                run.failure = self.shared_memory(secret, is_unwanted)?.map(Doubt::from);
+            }
             if session.parked().is_none() || is_unwanted() {
                 return Ok(run);
             }
@@ -82,6 +86,28 @@ impl<'a> Runner<'a> {
             // The fork may be to blame: a child has no timers, and finds what earlier ones left.
             self.may_fork = false;
         }
+    }
+
+    /// The problem of a harness whose processes may share memory, which loses its taint between
+    /// them. This takes a run of its own, because logged system calls break up the log's lines.
+    fn shared_memory(
+        &self,
+        secret: Secret,
+        is_unwanted: &dyn Fn() -> bool,
+    ) -> Result<Option<Problem>> {
+        let mut session = Session::start(self.plan, false, &["--trace-syscalls=yes"])?;
+        let Finish { ending, .. } =
+            session.run(&mut Marks::new(self.plan, secret, false), is_unwanted);
+        if !ending.is_usable(secret) {
+            return Ok(Some(ending.problem(secret, &session.output.tail())));
+        }
+        let log = session.folder.log().context(|| "cannot read valgrind's log")?;
+        Ok(log.shares_memory.then(|| {
+            Problem::new(
+                format!("a child of the harness may share memory with it, through which memcheck cannot follow a secret (secret {secret})"),
+                "do the work in one process",
+            )
+        }))
     }
 
     fn stand_in(&self, object: PathBuf, copied: &mut BTreeSet<PathBuf>) -> Result<()> {
@@ -136,6 +162,10 @@ impl<'a> Aftermath<'a> {
             processes,
             lost,
         })
+    }
+
+    fn has_children(&self) -> bool {
+        self.processes.len() > 1 + usize::from(self.session.parked().is_some())
     }
 
     fn into_run(self, secret: Secret) -> Result<Run> {
@@ -240,11 +270,13 @@ impl<'a> Aftermath<'a> {
                 "remove the vestigia_next loop, or name another valgrind with --valgrind",
             ));
         }
-        if self.marks.shares_memory && self.processes.len() > 1 + usize::from(parked.is_some()) {
-            return of_child(
-                "may share memory with it, through which memcheck cannot follow a secret",
-                "do the work in one process",
-            );
+        if self.log.undecodable > self.marks.undecodable_in_setup {
+            return Some(Problem::new(
+                format!(
+                    "the harness caught SIGILL, at an instruction that valgrind cannot run, and what it then skipped is unchecked (secret {secret})"
+                ),
+                RESTRICTED_CPU,
+            ));
         }
         self.marks.doubt.clone()
     }

@@ -49,11 +49,11 @@ pub struct Finish {
 }
 
 impl<'a> Session<'a> {
-    /// Starts the harness.
-    pub fn start(plan: &'a Plan<'a>, may_park: bool) -> Result<Self> {
+    /// Starts the harness, with these further `options` for valgrind.
+    pub fn start(plan: &'a Plan<'a>, may_park: bool, options: &[&str]) -> Result<Self> {
         let folder = Folder::new()?;
         let (reader, writer) = io::pipe().context(|| "cannot make a pipe")?;
-        let mut command = plan.command(&folder);
+        let mut command = plan.command(&folder, options);
         command.stdin(plan.harness.open_stdin()?);
         command.stderr(writer.try_clone().context(|| "cannot make a pipe")?).stdout(writer);
         let group = ProcessGroup::spawn(&mut command).map_err(|why| plan.valgrind.unusable(why))?;

@@ -26,6 +26,8 @@ const SETTINGS: &[&str] = &[
     "--quiet",
     "--xml=yes",
     "--vgdb=no",
+    // A harness may catch the SIGILL.
+    "--sigill-diagnostics=yes",
     "--track-origins=yes",
     "--num-callers=32",
     "--leak-check=no",

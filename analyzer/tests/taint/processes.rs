@@ -35,14 +35,16 @@ fn only_a_child_that_could_hold_a_secret_must_be_followed() {
 
 #[test]
 fn a_secret_passed_through_shared_memory_is_never_clean() {
-    quick(
-        "int main(void) {
-          volatile uint8_t *shared = mmap(0, 2, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-          if (!fork()) { while (!shared[1]) usleep(1000); sink = table[shared[0]]; _exit(0); }
-          MARK; shared[0] = key[0]; shared[1] = 1; wait(0);
-        }",
-    )
-    .refuses(&["share memory"]);
+    for (early, late) in [("MARK;", ""), ("", "MARK;")] {
+        let text = format!(
+            "int main(void) {{ {early}
+              volatile uint8_t *shared = mmap(0, 2, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+              if (!fork()) {{ while (!shared[1]) usleep(1000); sink = table[shared[0]]; _exit(0); }}
+              {late} shared[0] = key[0]; shared[1] = 1; wait(0);
+            }}"
+        );
+        quick(&text).refuses(&["share memory"]);
+    }
 }
 
 #[test]

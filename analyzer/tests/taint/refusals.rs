@@ -37,6 +37,22 @@ fn an_instruction_that_valgrind_lacks() {
         .refuses(&["SIGILL", "AVX-512"]);
 }
 
+#[cfg(target_arch = "x86_64")]
+#[test]
+fn catching_such_an_instruction_is_harmless_only_in_the_setup() {
+    let with_probe = |main: &str| {
+        quick(&format!(
+            "#include <setjmp.h>
+            static sigjmp_buf back;
+            static void skip(int number) {{ siglongjmp(back, 1); }}
+            #define PROBE(then) signal(SIGILL, skip); if (!sigsetjmp(back, 1)) {{ __asm__(\"vpxord %zmm0, %zmm0, %zmm0\"); then; }}
+            int main(void) {{ {main} }}"
+        ))
+    };
+    with_probe("PROBE(sink = 1) MARK;").exits(0);
+    with_probe("MARK; PROBE(LEAK)").refuses(&["caught SIGILL"]);
+}
+
 #[test]
 fn a_harness_that_does_not_finish() {
     quick("int main(void) { MARK; abort(); }").refuses(&["SIGABRT"]);
