@@ -3,13 +3,11 @@
 use super::code::{BlockShape, Code, InstructionId};
 use crate::isa::Flow;
 
-/// How far down the stack a return or a `longjmp` is looked for. Past it, the frames stay, which
-/// only delays the point where runs rejoin.
-const MAX_UNWOUND: usize = 1 << 12;
+/// At least so many of the innermost frames are kept, and a return or a `longjmp` is looked for
+/// among them. Outer ones are only counted, so that memory does not grow with the depth.
+const KEPT_FRAMES: usize = 1 << 12;
 /// The most callers that a site's stack names.
 const MAX_CALLERS: usize = 24;
-/// Deeper calls are counted, but their frames are not kept.
-const MAX_FRAMES: usize = 1 << 20;
 
 #[derive(Clone, Copy)]
 struct Frame {
@@ -24,7 +22,6 @@ pub struct CallStack {
     frames: Vec<Frame>,
     /// Zero where the region starts, and negative once that function has returned.
     pub depth: i64,
-    unkept: u64,
 }
 
 impl CallStack {
@@ -44,9 +41,8 @@ impl CallStack {
 
     fn push(&mut self, from: &BlockShape) {
         self.depth += 1;
-        if self.frames.len() == MAX_FRAMES {
-            self.unkept += 1;
-            return;
+        if self.frames.len() == 2 * KEPT_FRAMES {
+            self.frames.drain(..KEPT_FRAMES);
         }
         let context =
             (self.context().rotate_left(23) ^ from.end).wrapping_mul(0x9e37_79b9_7f4a_7c15);
@@ -54,8 +50,7 @@ impl CallStack {
     }
 
     fn leave(&mut self, code: &Code, to: &BlockShape) {
-        if self.unkept > 0 || self.frames.is_empty() {
-            self.unkept = self.unkept.saturating_sub(1);
+        if self.frames.is_empty() {
             self.depth -= 1;
         } else if !self.unwind(|frame| frame.return_address == to.address) {
             // Some ISAs end `longjmp` and the throw of an exception with a return.
@@ -85,11 +80,11 @@ impl CallStack {
 
     /// Pops the frames down to and including the nearest of which `is_target` holds.
     fn unwind(&mut self, is_target: impl Fn(&Frame) -> bool) -> bool {
-        let Some(above) = self.frames.iter().rev().take(MAX_UNWOUND).position(is_target) else {
+        let Some(above) = self.frames.iter().rev().take(KEPT_FRAMES).position(is_target) else {
             return false;
         };
         self.frames.truncate(self.frames.len() - above - 1);
-        self.depth -= above as i64 + 1 + std::mem::take(&mut self.unkept) as i64;
+        self.depth -= above as i64 + 1;
         true
     }
 

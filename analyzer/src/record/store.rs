@@ -2,6 +2,7 @@
 
 use std::collections::hash_map::Entry;
 use std::fs::File;
+use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -9,13 +10,13 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use rustc_hash::FxHashMap;
 use vestigia_trace::channel::BlockCode;
 use vestigia_trace::event::Event;
-use vestigia_trace::file::{Block, Chunk, Encoder, Manifest, Object, Writer};
+use vestigia_trace::file::{Block, Chunk, Encoder, Manifest, Object, TraceError, Writer};
 
 use crate::cleanup::cannot_write;
 use crate::problem::{Problem, Result};
 use crate::symbolise::Objects;
+use crate::traces::SMALLER_TRACE;
 
-const MAX_FILE_BYTES: u64 = 64 << 30;
 /// Over all distinct streams: about 500 billion events.
 const MAX_LISTED_CHUNKS: usize = 16 << 20;
 
@@ -120,7 +121,7 @@ impl Store {
                 *positions.entry(block.block_name()).or_insert(next)
             })
         };
-        let failed = |error| cannot_write(&self.name, error);
+        let failed = |error| write_problem(&self.name, error);
         let bytes = encoder.encode(events, position_of).map_err(failed)?;
         let offset = self
             .writer
@@ -128,9 +129,6 @@ impl Store {
             .unwrap_or_else(PoisonError::into_inner)
             .append(&bytes)
             .map_err(failed)?;
-        if offset > MAX_FILE_BYTES {
-            return Err(too_large());
-        }
         let chunk = Chunk {
             offset,
             bytes: bytes.len() as u32,
@@ -150,7 +148,11 @@ impl Store {
         if position == next {
             *listed_chunks += length;
         }
-        if *listed_chunks > MAX_LISTED_CHUNKS { Err(too_large()) } else { Ok(position) }
+        if *listed_chunks > MAX_LISTED_CHUNKS {
+            let cause = "the trace has passed its limit of 500 billion distinct events";
+            return Err(Problem::new(cause, SMALLER_TRACE));
+        }
+        Ok(position)
     }
 
     /// Fills in the objects, blocks, chunks and streams. No run may be in progress.
@@ -192,16 +194,13 @@ impl Store {
     /// Ends the file.
     pub fn finish(self, manifest: &Manifest) -> Result<()> {
         let writer = self.writer.into_inner().unwrap_or_else(PoisonError::into_inner);
-        writer.finish(manifest).map(drop).map_err(|error| cannot_write(&self.name, error))
+        writer.finish(manifest).map(drop).map_err(|error| write_problem(&self.name, error))
     }
 }
 
-fn too_large() -> Problem {
-    Problem::new(
-        format!(
-            "the trace has passed its limit of {} GiB, or of 500 billion distinct events",
-            MAX_FILE_BYTES >> 30
-        ),
-        "shorten the audited region, or try fewer secrets with --runs",
-    )
+fn write_problem(name: &Path, error: io::Error) -> Problem {
+    match error.downcast::<TraceError>() {
+        Ok(limit) => Problem { cure: SMALLER_TRACE.to_owned(), ..cannot_write(name, limit) },
+        Err(error) => cannot_write(name, error),
+    }
 }

@@ -21,6 +21,9 @@ use crate::isa::Isa;
 use crate::problem::{Problem, Result};
 use crate::symbolise::Objects;
 
+/// The cure for a trace that is past a limit.
+pub const SMALLER_TRACE: &str = "shorten the audited region, or try fewer secrets with --runs";
+
 /// Runs of one harness in one setting. Each `u32` in them is a position in a list here.
 pub struct Traces {
     /// What was run, and how.
@@ -144,6 +147,7 @@ fn unusable(path: &Path, error: &TraceError) -> Problem {
     let cure = match error {
         TraceError::UnknownVersion(_) => "upgrade vestigia, or record again",
         TraceError::Io(_) | TraceError::Foreign => "name a file that `vestigia record` wrote",
+        TraceError::TooLarge => SMALLER_TRACE,
         TraceError::Truncated | TraceError::Checksum | TraceError::Malformed(_) => {
             "record it again"
         }

@@ -7,6 +7,7 @@ mod common;
 mod faults;
 mod generated;
 mod known;
+mod limits;
 mod loops;
 mod refusals;
 mod surroundings;

@@ -25,6 +25,10 @@ pub use writer::Writer;
 /// The format that this release writes, and the newest that it reads.
 pub const VERSION: u32 = 1;
 
+const MAX_FILE_BYTES: u64 = 64 << 30;
+/// Before compression.
+const MAX_MANIFEST_BYTES: u64 = 512 << 20;
+
 const MAGIC: &[u8; 16] = b"VESTIGIA TRACE\r\n";
 const END_MAGIC: &[u8; 9] = b"END TRACE";
 const HEADER_BYTES: u64 = 20;
@@ -42,6 +46,13 @@ pub enum TraceError {
     /// A later release wrote it.
     #[error("it is in format version {0}, and this release reads up to {VERSION}")]
     UnknownVersion(u32),
+    /// It is past a limit that no release passes when it writes this version.
+    #[error(
+        "it is past the limit of {} GiB, or of {} MiB for its list of runs",
+        MAX_FILE_BYTES >> 30,
+        MAX_MANIFEST_BYTES >> 20
+    )]
+    TooLarge,
     /// It does not end as a trace does.
     #[error("it is cut short")]
     Truncated,

@@ -7,10 +7,9 @@ use std::os::unix::fs::FileExt;
 use twox_hash::XxHash3_128;
 
 use super::{
-    Chunk, END_MAGIC, HEADER_BYTES, MAGIC, Manifest, TRAILER_BYTES, TraceError, VERSION, malformed,
+    Chunk, END_MAGIC, HEADER_BYTES, MAGIC, MAX_FILE_BYTES, MAX_MANIFEST_BYTES, Manifest,
+    TRAILER_BYTES, TraceError, VERSION, malformed,
 };
-
-const MAX_MANIFEST_BYTES: u64 = 512 << 20;
 
 /// The chunks of a trace file, for any thread to read.
 #[derive(Debug)]
@@ -29,6 +28,9 @@ impl Reader {
         let version = u32::from_le_bytes(*version);
         if version != VERSION {
             return Err(TraceError::UnknownVersion(version));
+        }
+        if length > MAX_FILE_BYTES {
+            return Err(TraceError::TooLarge);
         }
         let manifest_end = length.checked_sub(TRAILER_BYTES).ok_or(TraceError::Truncated)?;
         let trailer = reader.bytes(manifest_end, TRAILER_BYTES)?;
