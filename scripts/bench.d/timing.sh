@@ -41,12 +41,7 @@ bench_timing_false_alarms_idle() {
 }
 
 # The same, with a spinning process for each of the other cores.
-bench_timing_false_alarms_busy() (
-  spinners=()
-  trap 'kill "${spinners[@]}"' EXIT
-  for ((core = 0; core == 0 || core < $(nproc) - 1; core++)); do
-    sha256sum /dev/zero &
-    spinners+=($!)
-  done
+bench_timing_false_alarms_busy() {
+  keep_busy $(($(nproc) > 1 ? $(nproc) - 1 : 1))
   echo "time, secret ignored, other cores busy: $(timing_count_passes "$@")"
-)
+}
