@@ -74,7 +74,7 @@ impl Namer<'_> {
         if raw.callers.is_empty() {
             raw.callers.push(Vec::new());
         }
-        if raw.class == Class::Division {
+        if matches!(raw.class, Class::Address | Class::Division) {
             self.move_off_closing_brace(&raw.at);
         }
         let mut stacks = BTreeSet::new();
@@ -109,8 +109,8 @@ impl Namer<'_> {
         }
     }
 
-    /// gcc gives the last operation of `return a / b;` the line of the function's closing brace.
-    /// No brace divides, so the division takes the line of the code before it.
+    /// gcc gives the last operation of `return table[i];` the line of the function's closing
+    /// brace. No brace looks up or divides, so the site takes the line of the code before it.
     fn move_off_closing_brace(&mut self, at: &Location) {
         const LOOK_BACK_BYTES: u64 = 64;
         let mut frames = self.frames(at);
