@@ -97,6 +97,11 @@ pub fn entered(vcpu: u32, number: i64, arguments: [u64; 6]) {
                 notice(Notice::ChildProcess);
             }
         }
+        Role::Advises
+            if [libc::MADV_DONTFORK, libc::MADV_WIPEONFORK].contains(&(arguments[2] as i32)) =>
+        {
+            server::forbid_forking()
+        }
         Role::NotInherited => server::forbid_forking(),
         Role::Signal if arguments[0] as i32 == alike::CONSTANT_PID => {
             notice(Notice::SignalsItself);
@@ -131,6 +136,23 @@ fn compared_arguments(role: Role, mask: u8, mut arguments: [u64; 6]) -> [u64; 6]
             _ => mask,
         },
         Role::Fcntl if [libc::F_GETFD, libc::F_GETFL].contains(&operation) => 0b11,
+        // Most later options insist on zeroes in the arguments that they do not use.
+        Role::Prctl => match arguments[0] as i32 {
+            libc::PR_SET_SECCOMP => 0b111,
+            libc::PR_GET_DUMPABLE
+            | libc::PR_GET_KEEPCAPS
+            | libc::PR_GET_TIMING
+            | libc::PR_GET_SECCOMP
+            | libc::PR_GET_SECUREBITS
+            | libc::PR_GET_TIMERSLACK
+            | libc::PR_TASK_PERF_EVENTS_DISABLE
+            | libc::PR_TASK_PERF_EVENTS_ENABLE => 0b1,
+            ..libc::PR_MCE_KILL
+            | libc::PR_SET_CHILD_SUBREAPER
+            | libc::PR_GET_CHILD_SUBREAPER
+            | libc::PR_SET_PTRACER => 0b11,
+            _ => mask,
+        },
         _ => mask,
     };
     for (position, argument) in arguments.iter_mut().enumerate() {

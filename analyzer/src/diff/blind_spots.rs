@@ -6,7 +6,7 @@ use vestigia_trace::file::{Observations, UnvariedMark};
 
 use crate::compare::{Comparer, Instruction};
 use crate::findings::{Doubt, Findings, Gap, Location};
-use crate::isa::{Effect, Isa};
+use crate::isa::Effect;
 use crate::launch::no_marks;
 use crate::problem::Problem;
 
@@ -15,13 +15,11 @@ const USE_CHECK: &str = "or use `vestigia check`, whose taint covers it";
 pub fn add(comparer: &Comparer, findings: &mut Findings) {
     let Comparer { traces, code, .. } = comparer;
     let at = |effect: Effect| locations(code.with_effect(effect));
-    let is_qemu_10 = traces
-        .setup
-        .qemu
-        .split('.')
-        .next()
-        .and_then(|major| major.parse::<u32>().ok())
-        .is_some_and(|major| major >= 10);
+    let qemu_major =
+        traces.setup.qemu.split('.').next().and_then(|major| major.parse::<u32>().ok());
+    // What a version between those that were tried shows is not known, so it is taken to hide.
+    let hides_x87 = qemu_major.is_none_or(|major| major > 7);
+    let hides_sve = qemu_major.is_none_or(|major| major < 10);
     let observed = &traces.observations;
 
     let mut gap = |name, applies: bool, detail: &str, at: Vec<Location>| {
@@ -29,9 +27,13 @@ pub fn add(comparer: &Comparer, findings: &mut Findings) {
             findings.unchecked.insert(name, Gap { detail: detail.to_owned(), at });
         }
     };
-    if !traces.setup.reads_registers {
+    if traces.setup.reads_registers {
+        let detail = "The operands of a division in vector registers are not compared.";
+        gap("division", false, detail, at(Effect::VectorDivision));
+    } else {
         let divisions = locations(
             code.with_effect(Effect::Division)
+                .chain(code.with_effect(Effect::VectorDivision))
                 .chain(code.division_entries().map(|(entry, _)| entry)),
         );
         let ran = if divisions.is_empty() { "; none ran in the region" } else { "" };
@@ -60,7 +62,7 @@ pub fn add(comparer: &Comparer, findings: &mut Findings) {
         "QEMU does not show the address of an instruction that zeroes or flushes a cache line.",
         at(Effect::CacheOperation),
     );
-    if is_qemu_10 {
+    if hides_x87 {
         gap(
             "xsave",
             false,
@@ -69,23 +71,26 @@ pub fn add(comparer: &Comparer, findings: &mut Findings) {
         );
     }
 
-    let mut hidden = at(Effect::BlockCopy);
-    // QEMU 10 is known to show SVE's accesses; nothing else of the kind is.
-    if !(is_qemu_10 && traces.isa == Isa::Aarch64) {
-        hidden.extend(at(Effect::ScalableAccess));
-    }
-    if !hidden.is_empty() {
-        let problem = Problem::new(
-            format!(
-                "the region ran vector or block-copy instructions (such as SVE or MOPS) whose memory accesses QEMU {} hides",
-                traces.setup.qemu
-            ),
-            format!(
-                "choose a --cpu without them, such as the default {}",
-                traces.isa.default_cpu()
-            ),
+    let mut hidden = |what: &str, cure: String, at: Vec<Location>| {
+        if !at.is_empty() {
+            let qemu = &traces.setup.qemu;
+            let cause = format!("the region ran {what} whose memory accesses QEMU {qemu} hides");
+            let problem = Problem::new(cause, cure);
+            findings.doubts.push(Doubt { problem, at, blind_spot: Some("hidden-accesses") });
+        }
+    };
+    let scalable = code.with_effect(Effect::ScalableAccess).filter(|_| hides_sve);
+    hidden(
+        "vector or block-copy instructions (such as SVE or MOPS)",
+        format!("choose a --cpu without them, such as the default {}", traces.isa.default_cpu()),
+        locations(code.with_effect(Effect::HiddenAccess).chain(scalable)),
+    );
+    if hides_x87 {
+        hidden(
+            "loads or stores of a long double",
+            format!("record with QEMU 7.2, {USE_CHECK}"),
+            at(Effect::WideFloatAccess),
         );
-        findings.doubts.push(Doubt { problem, at: hidden, blind_spot: Some("hidden-accesses") });
     }
     findings.doubts.extend(doubts(observed));
 }
@@ -145,7 +150,7 @@ fn doubts(observed: &Observations) -> Vec<Doubt> {
     if let Some(secret) = observed.differs_only_in_loop {
         doubt(
             None,
-            format!("a later pass of the vestigia_next loop differs with the secrets (first at {secret}), though no first pass does"),
+            format!("a later pass of the vestigia_next loop differs with the secrets (first at {secret}), where first passes do not"),
             "the harness keeps state between passes: to find where it leaks, call the code twice in one pass".to_owned(),
         );
     }

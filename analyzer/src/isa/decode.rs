@@ -29,20 +29,25 @@ pub enum Flow {
 pub enum Effect {
     /// An integer division or remainder.
     Division,
+    /// One in each lane of a vector, whose operands the plugin does not read.
+    VectorDivision,
     /// A hint that fetches a cache line.
     Prefetch,
     /// Zeroing, cleaning or flushing a cache line.
     CacheOperation,
-    /// Saving or restoring the vector registers in one go.
+    /// Saving or restoring the vector or floating-point state in one go.
     StateSave,
     /// Reading the processor's random numbers.
     Random,
     /// Reading a clock or cycle counter.
     Timer,
-    /// An SVE, SME or RISC-V vector load or store.
+    /// A load or store that no QEMU is known to show: MOPS, SME, RISC-V vectors, and SVE's
+    /// gathers, scatters and loads that cannot fault.
+    HiddenAccess,
+    /// Any other SVE load or store, which QEMU shows from 10.0 on.
     ScalableAccess,
-    /// A MOPS copy or set.
-    BlockCopy,
+    /// An 80-bit x87 load or store, which QEMU 7.2 shows and 10.0 does not.
+    WideFloatAccess,
 }
 
 /// One decoded instruction.

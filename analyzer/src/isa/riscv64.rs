@@ -62,7 +62,7 @@ fn effect(word: u32) -> Option<Effect> {
     let (function, destination, upper) = (word >> 12 & 7, word >> 7 & 31, word >> 20);
     match (word & 0x7f, function) {
         (OP | OP_32, 4..=7) if word >> 25 == 1 => Some(Effect::Division),
-        (LOAD_FP | STORE_FP, 0 | 5..=7) => Some(Effect::ScalableAccess),
+        (LOAD_FP | STORE_FP, 0 | 5..=7) => Some(Effect::HiddenAccess),
         (MISC_MEM, 2) => Some(Effect::CacheOperation),
         (OP_IMM, 6) if destination == 0 && matches!(upper & 31, 0 | 1 | 3) => {
             Some(Effect::Prefetch)

@@ -12,24 +12,30 @@ const BY_ARITY: [&str; 6] = [
     "close dup brk pipe chdir fchdir rmdir unlink umask uname time times alarm fsync fdatasync \
      sysinfo set_tid_address mlockall getpgid getsid personality eventfd epoll_create \
      epoll_create1 timer_delete timer_getoverrun unshare inotify_init1 syncfs \
-     sched_get_priority_max sched_get_priority_min",
+     sched_get_priority_max sched_get_priority_min setuid setgid chroot \
+     sched_getscheduler shmdt pkey_free",
     "stat lstat fstat stat64 lstat64 fstat64 munmap mlock munlock access dup2 pipe2 nanosleep kill \
      tkill listen shutdown flock truncate ftruncate getcwd rename mkdir creat link symlink chmod \
      fchmod gettimeofday getrlimit ugetrlimit setrlimit getrusage getitimer clock_gettime \
      clock_gettime64 clock_getres clock_getres_time64 sigaltstack rt_sigpending rt_sigsuspend \
      arch_prctl set_robust_list statfs fstatfs memfd_create eventfd2 timerfd_create setpgid \
-     getgroups getpriority clone3 sched_getparam pidfd_open timer_gettime",
+     getgroups getpriority clone3 sched_getparam pidfd_open timer_gettime setreuid setregid \
+     setgroups utime utimes sched_setparam inotify_rm_watch pkey_alloc capget capset",
     "read write readv writev open lseek mprotect madvise msync mincore mlock2 ioctl fcntl fcntl64 \
      poll dup3 socket connect accept bind sendmsg recvmsg getsockname getpeername getdents \
      getdents64 readlink getrandom tgkill setitimer timer_create execve unlinkat mkdirat faccessat \
      fchmodat symlinkat sched_getaffinity sched_setaffinity getcpu rt_sigqueueinfo close_range \
-     membarrier getresuid getresgid chown fchown shmget shmat shmctl riscv_flush_icache",
+     membarrier getresuid getresgid chown fchown shmget shmat shmctl riscv_flush_icache \
+     setpriority setresuid setresgid lchown mknod sched_setscheduler inotify_add_watch seccomp \
+     semget semop",
     "pread64 pwrite64 openat newfstatat fstatat fstatat64 readlinkat faccessat2 rt_sigaction \
      rt_sigprocmask rt_sigtimedwait wait4 socketpair accept4 prlimit64 clock_nanosleep \
      clock_nanosleep_time64 epoll_ctl epoll_wait rseq renameat utimensat timer_settime \
-     timerfd_settime sendfile rt_tgsigqueueinfo",
+     timerfd_settime sendfile rt_tgsigqueueinfo fadvise64 fallocate sendmmsg signalfd4 mknodat \
+     pkey_mprotect openat2 send recv",
     "clone mremap prctl select ppoll ppoll_time64 setsockopt getsockopt statx waitid preadv pwritev \
-     renameat2 linkat execveat perf_event_open _llseek riscv_hwprobe",
+     renameat2 linkat execveat perf_event_open _llseek riscv_hwprobe fchownat recvmmsg \
+     get_mempolicy",
 ];
 
 impl Isa {
@@ -57,6 +63,7 @@ impl Isa {
             "waitid" => all & !0b10,
             // A 64-bit offset takes an aligned pair of registers.
             "pread64" | "pwrite64" if self == Self::Arm => 0b11_0111,
+            "fallocate" if self == Self::Arm => 0b11_1111,
             _ => all,
         };
         SyscallRule::new(role(name), compared)
@@ -75,6 +82,7 @@ fn role(name: &str) -> Role {
         "fork" | "vfork" => Role::Fork,
         "alarm" | "setitimer" | "timer_create" => Role::NotInherited,
         "mmap" | "mmap2" | "mremap" | "munmap" => Role::Maps,
+        "madvise" => Role::Advises,
         "getrandom" => Role::GetRandom,
         "read" | "pread64" => Role::Read,
         "readv" | "preadv" | "preadv2" => Role::ReadVector,

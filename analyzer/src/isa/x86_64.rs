@@ -15,7 +15,7 @@ pub fn engine() -> CsResult<Capstone> {
 pub fn classify(assembly: &Assembly<'_>) -> (Flow, Option<Effect>) {
     // Prefixes such as `bnd`, `notrack` and `repz` are earlier words of the mnemonic.
     let name = assembly.mnemonic.rsplit(' ').next().unwrap_or_default();
-    (flow(name, assembly.operands), effect(name))
+    (flow(name, assembly.operands), effect(name, assembly.operands))
 }
 
 fn flow(name: &str, operands: &str) -> Flow {
@@ -32,13 +32,18 @@ fn flow(name: &str, operands: &str) -> Flow {
     }
 }
 
-fn effect(name: &str) -> Option<Effect> {
+fn effect(name: &str, operands: &str) -> Option<Effect> {
     let begins = |stems: &[&str]| stems.iter().any(|stem| name.starts_with(stem));
     match name {
         "div" | "idiv" => Some(Effect::Division),
         "clflush" | "clflushopt" | "clwb" | "clzero" | "cldemote" => Some(Effect::CacheOperation),
         "rdrand" | "rdseed" => Some(Effect::Random),
         "rdtsc" | "rdtscp" | "rdpmc" => Some(Effect::Timer),
+        "fld" | "fstp" if operands.starts_with("xword") || operands.starts_with("tbyte") => {
+            Some(Effect::WideFloatAccess)
+        }
+        "fbld" | "fbstp" => Some(Effect::WideFloatAccess),
+        "fldenv" | "fnstenv" | "fnsave" | "frstor" => Some(Effect::StateSave),
         _ if begins(&["prefetch"]) => Some(Effect::Prefetch),
         _ if begins(&["xsave", "xrstor", "fxsave", "fxrstor"]) => Some(Effect::StateSave),
         _ => None,

@@ -29,21 +29,20 @@ pub fn can_fork(pid: u64, own_threads: usize, folder: &Path) -> bool {
     let process = Path::new("/proc").join(pid.to_string());
     let inspect = || {
         let threads = fs::read_dir(process.join("task")).ok()?.count();
-        Some(threads <= own_threads && !shares_memory(pid)? && holds_no_files(&process, folder)?)
+        Some(threads <= own_threads && forks_own_memory(pid)? && holds_no_files(&process, folder)?)
     };
     inspect().unwrap_or(false)
 }
 
-/// Whether `pid` can write to memory that another process may see.
-fn shares_memory(pid: u64) -> Option<bool> {
-    let maps = fs::read(format!("/proc/{pid}/maps")).ok()?;
-    let is_shared = |access: &str| access.contains('w') && access.ends_with('s');
-    Some(
-        String::from_utf8_lossy(&maps)
-            .lines()
-            .filter_map(|line| line.split(' ').nth(1))
-            .any(is_shared),
-    )
+/// Whether a child of `pid` gets a copy of all that `pid` can write: none is shared, left out or wiped.
+fn forks_own_memory(pid: u64) -> Option<bool> {
+    let maps = fs::read(format!("/proc/{pid}/smaps")).ok()?;
+    let is_copied = |flags: &str| {
+        let has = |flag| flags.split(' ').any(|each| each == flag);
+        !(has("wr") && has("ms") || has("dc") || has("wf"))
+    };
+    let text = String::from_utf8_lossy(&maps);
+    Some(text.lines().filter_map(|line| line.strip_prefix("VmFlags:")).all(is_copied))
 }
 
 fn holds_no_files(process: &Path, folder: &Path) -> Option<bool> {

@@ -129,3 +129,12 @@ fn a_valgrind_that_is_killed_gives_no_verdict() {
     assert_eq!(output.status.code(), Some(2));
     assert!(String::from_utf8_lossy(&output.stderr).contains("SIGKILL"));
 }
+
+#[test]
+fn memory_that_a_fork_would_wipe_is_kept() {
+    let text = "int main(void) { volatile uint8_t *kept = mmap(0, 1, 3, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0); \
+        madvise((void *)kept, 4096, MADV_WIPEONFORK); *kept = 1; MARK; \
+        uint8_t out = key[1]; vestigia_public(&out, 1); if (out && *kept) LEAK; }";
+    let outcome = run(&harness(text, &["-static"]), &["--runs", "4", "-j", "1"]);
+    assert_eq!(sites(&outcome), ["address main:3 x1"]);
+}

@@ -239,3 +239,54 @@ fn a_requirement_that_is_unchecked() {
     assert!(is_unchecked(&scratch.analyse(Via::Diff, &TWO).exits(0).json(), "prefetch"));
     scratch.vestigia(&["diff", "--require", "prefetch", "b.trace"]).refuses(&["prefetch"]);
 }
+
+/// Runs one SVE instruction, for which `x0` is an address that depends on the secret.
+fn with_sve(instruction: &str) -> crate::common::Outcome {
+    let scratch = Scratch::new();
+    let text = format!(
+        r#"#include "case.h"
+        int main(void) {{
+          static uint64_t memory[1024];
+          uint8_t k = 0;
+          vestigia_secret(&k, 1);
+          register void *at __asm__("x0") = memory + k;
+          __asm__ volatile("ptrue p0.b; setffr; mov z1.d, #1; {instruction}" : : "r"(at) : "v0", "v1", "memory", "cc");
+        }}"#
+    );
+    scratch.write("h.c", text);
+    scratch.compile("aarch64-linux-gnu-gcc", &["h.c", "-static", "-march=armv8-a+sve2"]);
+    scratch.analyse(Via::Diff, &["--secret", "ones", "--cpu", "max"])
+}
+
+#[test]
+fn an_sve_access_is_seen_or_doubted() {
+    for seen in [
+        "ld1d z0.d, p0/z, [x0]",
+        "ldff1d z0.d, p0/z, [x0]",
+        "ld1rd z0.d, p0/z, [x0]",
+        "ld2d {z0.d, z1.d}, p0/z, [x0]",
+        "ldr z0, [x0]",
+        "str z0, [x0]",
+        "st1d z0.d, p0, [x0]",
+        "stnt1d z0.d, p0, [x0]",
+    ] {
+        assert_eq!(with_sve(seen).code, Some(1), "{seen}");
+    }
+    for hidden in [
+        "ld1d z0.d, p0/z, [x0, z1.d]",
+        "ld1w z0.s, p0/z, [x0, z1.s, uxtw]",
+        "ldnf1d z0.d, p0/z, [x0]",
+        "st1d z0.d, p0, [x0, z1.d]",
+        "stnt1d z0.d, p0, [z1.d, x0]",
+    ] {
+        with_sve(hidden).refuses(&["hides"]);
+    }
+    assert!(is_unchecked(&with_sve("udiv z0.s, p0/m, z0.s, z1.s").json(), "division"));
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn a_table_of_long_doubles_is_never_clean() {
+    let scratch = after_mark("static volatile long double odds[256], out; out = odds[k[0]];");
+    is_inconclusive(&scratch, &TWO, "long double");
+}

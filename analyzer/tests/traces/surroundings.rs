@@ -257,3 +257,29 @@ fn runs_after_a_rehearsal_start_as_cold_ones_do() {
         assert_answers(source, "h.c", Via::Diff, &scratch.diff());
     }
 }
+
+#[test]
+fn memory_that_a_fork_would_wipe_is_kept() {
+    let text = "#include <sys/mman.h>
+        int main(void) {
+          volatile uint8_t k = 0, *rounds = mmap(0, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+          madvise((void *)rounds, 4096, MADV_WIPEONFORK), *rounds = 1;
+          vestigia_secret(&k, 1);
+          if (*rounds)
+            sink = table[k]; // leak: address
+        }";
+    holds(Via::Diff, text, &["--secret", "ones"]);
+}
+
+#[test]
+fn leftovers_in_the_unused_arguments_of_prctl_are_no_leak() {
+    let text = "#include <sys/prctl.h>
+        int main(void) {
+          long k = 0;
+          vestigia_secret(&k, sizeof k);
+          prctl(PR_GET_DUMPABLE, k, k, k, k), prctl(PR_SET_DUMPABLE, 1, k, k, k);
+        }";
+    holds(Via::Diff, text, &FEW);
+    let leaking = built(&text.replace("PR_SET_DUMPABLE, 1", "PR_SET_DUMPABLE, k & 1"));
+    leaking.analyse(Via::Diff, &FEW).exits(1);
+}

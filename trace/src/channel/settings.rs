@@ -51,6 +51,8 @@ pub enum Role {
     Futex,
     /// `fcntl`, likewise.
     Fcntl,
+    /// `madvise`, which may keep memory from a forked process.
+    Advises,
 }
 
 /// How the plugin treats one system call.
@@ -74,7 +76,7 @@ impl SyscallRule {
     /// What the call means.
     pub fn role(self) -> Role {
         use Role::*;
-        const ALL: [Role; 22] = [
+        const ALL: [Role; 23] = [
             Plain,
             Sends,
             Prctl,
@@ -97,6 +99,7 @@ impl SyscallRule {
             SignalReturn,
             Futex,
             Fcntl,
+            Advises,
         ];
         ALL.into_iter().find(|role| *role as u8 == self.role).unwrap_or_default()
     }

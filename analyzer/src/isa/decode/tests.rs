@@ -42,6 +42,9 @@ fn x86_64_is_classified_through_prefixes() {
         ("f2 0f 5e c1", Next, None),                  // divsd
         ("0f 18 08", Next, Some(Prefetch)),           // prefetcht0
         ("0f ae 38", Next, Some(CacheOperation)),     // clflush
+        ("db 28", Next, Some(WideFloatAccess)),       // fld, 80 bits
+        ("db 38", Next, Some(WideFloatAccess)),       // fstp, 80 bits
+        ("dd 00", Next, None),                        // fld, 64 bits
         ("0f c7 20", Next, Some(StateSave)),          // xsavec
         ("0f c7 f8", Next, Some(Random)),             // rdseed
         ("0f 01 f9", Next, Some(Timer)),              // rdtscp
@@ -70,13 +73,13 @@ fn aarch64_is_classified_by_encoding() {
         ("d53be000", Next, None),                 // mrs cntfrq
         ("a400a020", Next, Some(ScalableAccess)), // ld1b
         ("e400e000", Next, Some(ScalableAccess)), // st1b
-        ("c5e0c000", Next, Some(ScalableAccess)), // ld1d, a gather
-        ("e1000000", Next, Some(ScalableAccess)), // ldr za
-        ("a0400000", Next, Some(ScalableAccess)), // ld1b, two vectors
+        ("c5e0c000", Next, Some(HiddenAccess)),   // ld1d, a gather
+        ("e1000000", Next, Some(HiddenAccess)),   // ldr za
+        ("a0400000", Next, Some(HiddenAccess)),   // ld1b, two vectors
         ("a0800000", Next, None),                 // smopa
         ("25221fe0", Next, None),                 // whilelo
-        ("19010440", Next, Some(BlockCopy)),      // cpyfp
-        ("19c10440", Next, Some(BlockCopy)),      // setp
+        ("19010440", Next, Some(HiddenAccess)),   // cpyfp
+        ("19c10440", Next, Some(HiddenAccess)),   // setp
         ("19400020", Next, None),                 // ldapurb
     ];
     assert_rows(Isa::Aarch64, false, &rows);
@@ -104,7 +107,7 @@ fn riscv64_is_classified_by_encoding() {
         ("0045200f", Next, Some(CacheOperation)), // cbo.zero
         ("00156013", Next, Some(Prefetch)),       // prefetch.r
         ("00053507", Next, None),                 // fld
-        ("02050027", Next, Some(ScalableAccess)), // vse8.v
+        ("02050027", Next, Some(HiddenAccess)),   // vse8.v
     ];
     assert_rows(Isa::Riscv64, false, &rows);
     assert_eq!(decode(Isa::Riscv64, false, "02050007").unwrap().text, ".inst 0x02050007");
