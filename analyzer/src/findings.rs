@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use vestigia_trace::secret::Secret;
 
 use crate::isa::Isa;
 use crate::problem::Problem;
@@ -198,6 +199,8 @@ pub struct Findings {
     pub doubts: Vec<Doubt>,
     /// What the user should know, though it changes no verdict.
     pub warnings: Vec<String>,
+    /// For each secret that taint tried, whether the bytes at each public mark were tainted.
+    pub tainted_publics: BTreeMap<Secret, Vec<bool>>,
     /// What was run.
     pub provenance: Provenance,
 }
@@ -240,9 +243,8 @@ impl From<Problem> for Doubt {
     }
 }
 
-impl FromIterator<vestigia_trace::secret::Secret> for SecretsTried {
-    fn from_iter<I: IntoIterator<Item = vestigia_trace::secret::Secret>>(secrets: I) -> Self {
-        use vestigia_trace::secret::Secret;
+impl FromIterator<Secret> for SecretsTried {
+    fn from_iter<I: IntoIterator<Item = Secret>>(secrets: I) -> Self {
         let mut tried = Self::default();
         for secret in secrets.into_iter().collect::<BTreeSet<_>>() {
             tried.total += 1;

@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use std::cell::Cell;
+use std::os::unix::fs::FileExt;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::{Isa, host, plugin};
@@ -72,4 +73,10 @@ pub fn write(address: u64, bytes: &[u8]) -> Option<()> {
         WRITABLE.set([at / PAGE, first, second, third]);
     }
     Some(())
+}
+
+/// Writes as a debugger does, into private memory that the guest may only read.
+pub fn write_read_only(address: u64, bytes: &[u8]) -> Option<()> {
+    let memory = std::fs::File::options().write(true).open("/proc/self/mem").ok()?;
+    memory.write_all_at(bytes, host_address(address)).ok()
 }

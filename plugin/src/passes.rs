@@ -86,7 +86,10 @@ impl Passes {
             Mark::Derived | Mark::Next => false,
         };
         if changed {
-            guest::write(request.address, &self.bytes).unwrap_or_else(bad_memory);
+            let is_pin = mark == Mark::Public;
+            guest::write(request.address, &self.bytes)
+                .or_else(|| is_pin.then(|| guest::write_read_only(request.address, &self.bytes))?)
+                .unwrap_or_else(bad_memory);
         }
         if in_region {
             owner.producer().push(Event::mark(mark));

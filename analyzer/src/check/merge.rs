@@ -100,6 +100,7 @@ fn merge_both(mut findings: Findings, mut tainted: Findings) -> Findings {
     }
     findings.sites = sites.into_values().collect();
     findings.other_errors = tainted.other_errors;
+    findings.tainted_publics = tainted.tainted_publics;
     tainted.warnings.retain(|warning| !findings.warnings.contains(warning));
     findings.warnings.append(&mut tainted.warnings);
 

@@ -60,7 +60,7 @@ pub fn check(harness: &Harness, secrets: &SecretOptions, objects: &Objects) -> R
     if let Some(comparer) = comparer {
         findings.unchecked.extend(features.map(|gap| ("cpu-features", gap)));
         if both_saw_all {
-            explain_result_branches(&comparer, &mut findings.sites)?;
+            explain_result_branches(&comparer, &mut findings)?;
         }
         witnesses::search(harness, &comparer, &for_traces, objects, &mut findings.sites);
     }

@@ -22,12 +22,14 @@ pub fn explain_by_replays(
     if replays.is_empty() {
         return Ok(());
     }
+    let runs = comparer.traces.first_runs();
+    let alike = with_equal_publics(&runs);
     let compare =
         |replay: &Replay| comparer.compare_runs(&replay.runs.iter().collect::<Vec<&Run>>());
     let replayed: Vec<Differences> = replays.par_iter().map(compare).collect::<Result<_>>()?;
+    let among_alike: Vec<Differences> = alike.par_iter().map(compare).collect::<Result<_>>()?;
     let late = || found.sites.iter().filter(|(_, site)| !site.before_public).map(|(key, _)| *key);
     let reach = Reach::new(comparer, &late().map(|(instruction, _)| instruction).collect())?;
-    let runs = comparer.traces.first_runs();
     let replayed_secrets: HashSet<_> =
         replays.iter().flat_map(|replay| &replay.runs).map(|run| run.secret).collect();
     let replayed_streams: HashSet<_> = runs
@@ -49,6 +51,7 @@ pub fn explain_by_replays(
         let differing = replays
             .iter()
             .zip(&replayed)
+            .chain(alike.iter().zip(&among_alike))
             .find_map(|(replay, found)| Some((replay, found.sites.get(&key)?)));
         let failed = replays.iter().find_map(|replay| {
             Some((replay, replay.failure.as_ref().filter(|_| reaches(&replay.reference))?))
@@ -95,6 +98,16 @@ pub fn explain_by_replays(
         }
     }
     Ok(())
+}
+
+/// Runs that have the same public values by themselves are replays of each other.
+fn with_equal_publics(runs: &[&Run]) -> Vec<Replay> {
+    let mut groups = BTreeMap::<&[u64], Replay>::new();
+    for &run in runs {
+        let new = || Replay { reference: run.clone(), runs: Vec::new(), failure: None };
+        groups.entry(&run.publics).or_insert_with(new).runs.push(run.clone());
+    }
+    groups.into_values().collect()
 }
 
 fn still_differs(replay: &Replay, difference: &Difference) -> String {

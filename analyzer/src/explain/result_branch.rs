@@ -5,17 +5,17 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use rayon::prelude::*;
-use vestigia_trace::file::Run;
+use vestigia_trace::file::{MAX_PUBLICS, Run};
 use vestigia_trace::mark::Mark;
 
 use crate::compare::Comparer;
-use crate::findings::{Class, Location, RawSite, Status};
+use crate::findings::{Class, Findings, Location, RawSite, Status};
 use crate::problem::Result;
 
 const MIN_SECRETS: usize = 32;
 const RESULT_VALUES: std::ops::RangeInclusive<usize> = 2..=4;
-/// The digests of later public marks are folded together.
-const MAX_PUBLIC_MARKS: usize = 63;
+/// So many secrets with one result show that an arm has no other, although taint cannot.
+const MIN_SECRETS_IN_TAINTED_ARM: usize = 16;
 
 /// What one run did at a branch.
 #[derive(Clone, Copy)]
@@ -28,7 +28,8 @@ struct Visits {
 }
 
 /// Excuses the control sites, of both instruments, that are such a branch.
-pub fn explain_result_branches(comparer: &Comparer, sites: &mut [RawSite]) -> Result<()> {
+pub fn explain_result_branches(comparer: &Comparer, findings: &mut Findings) -> Result<()> {
+    let Findings { sites, tainted_publics, .. } = findings;
     let runs = comparer.traces.first_runs();
     let is_branch = |site: &RawSite| site.class == Class::Control && site.status == Status::Leak;
     let branches: Vec<Location> =
@@ -37,7 +38,7 @@ pub fn explain_result_branches(comparer: &Comparer, sites: &mut [RawSite]) -> Re
         RESULT_VALUES
             .contains(&runs.iter().map(|run| run.publics.get(*mark)).collect::<BTreeSet<_>>().len())
     };
-    let marks = runs.iter().map(|run| run.publics.len()).min().unwrap_or(0).min(MAX_PUBLIC_MARKS);
+    let marks = runs.iter().map(|run| run.publics.len()).min().unwrap_or(0).min(MAX_PUBLICS - 1);
     let results: Vec<usize> = (0..marks).filter(few_values).collect();
     if runs.len() < MIN_SECRETS || branches.is_empty() || results.is_empty() {
         return Ok(());
@@ -59,19 +60,24 @@ pub fn explain_result_branches(comparer: &Comparer, sites: &mut [RawSite]) -> Re
     for mark in results {
         let mut before = (0..branches.len()).filter(|branch| earliest(*branch) <= mark);
         let (Some(branch), None) = (before.next(), before.next()) else { continue };
-        if let Some(values) = decided_by(&runs, mark, |run| visits[&run.stream][branch]) {
-            let site = sites
-                .iter_mut()
-                .find(|site| site.class == Class::Control && site.at == branches[branch]);
-            if let Some(site) = site.filter(|site| site.status == Status::Leak) {
-                (site.status, site.note) = (Status::Declassified, None);
-                site.reason = Some(format!(
-                    "the branch is the result: it runs at most once, and the value at public mark number {} tells its direction; that value took {values} values over {} secrets, and neither instrument saw another secret branch before it",
-                    mark + 1,
-                    runs.len()
-                ));
-            }
+        let visits_of = |run: &Run| visits[&run.stream][branch];
+        let Some(values) = decided_by(&runs, mark, visits_of) else { continue };
+        let is_it = |site: &&mut RawSite| is_branch(site) && site.at == branches[branch];
+        let Some(site) = sites.iter_mut().find(is_it) else { continue };
+        let is_tainted = |run: &Run| tainted_publics.get(&run.secret)?.get(mark).copied();
+        if is_first_of_two_checks(&runs, visits_of, is_tainted) {
+            site.note = Some(format!(
+                "one arm settles the value at public mark number {}, and in the other that value still depends on the secret: the branch tells which of two checks failed",
+                mark + 1
+            ));
+            continue;
         }
+        (site.status, site.note) = (Status::Declassified, None);
+        site.reason = Some(format!(
+            "the branch is the result: it runs at most once, and the value at public mark number {} tells its direction; that value took {values} values over {} secrets, and neither instrument saw another secret branch before it",
+            mark + 1,
+            runs.len()
+        ));
     }
     Ok(())
 }
@@ -96,6 +102,21 @@ fn decided_by(
         }
     }
     (directions.values().flatten().collect::<BTreeSet<_>>().len() == 2).then_some(directions.len())
+}
+
+/// Whether the result is a constant in one arm, and is computed from the secret in an arm that few
+/// secrets took. A secret that was not tried may then take that arm, and get the other's result.
+fn is_first_of_two_checks(
+    runs: &[&Run],
+    visits_of: impl Fn(&Run) -> Option<Visits>,
+    is_tainted: impl Fn(&Run) -> Option<bool>,
+) -> bool {
+    let arm = |run: &Run| visits_of(run).and_then(|visits| visits.successor);
+    let is_rare = |run: &Run| {
+        runs.iter().filter(|other| arm(other) == arm(run)).count() < MIN_SECRETS_IN_TAINTED_ARM
+    };
+    runs.iter().any(|run| is_tainted(run) == Some(false))
+        && runs.iter().any(|run| is_tainted(run) == Some(true) && is_rare(run))
 }
 
 /// What a stream did at each of the `branches`.

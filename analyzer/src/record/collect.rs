@@ -4,14 +4,12 @@ use rustc_hash::FxHashMap;
 use vestigia_trace::channel::Message;
 use vestigia_trace::digest;
 use vestigia_trace::event::{ADDRESS_MASK, Event};
-use vestigia_trace::file::{CHUNK_EVENTS, MAX_CHUNK_EVENTS, chunk_digest};
+use vestigia_trace::file::{CHUNK_EVENTS, MAX_CHUNK_EVENTS, MAX_PUBLICS, chunk_digest};
 use vestigia_trace::mark::Mark;
 
 use super::store::{Compressor, Store};
 use crate::problem::{Problem, Result};
 
-/// Later public marks are folded into the last digest.
-const MAX_PUBLICS: usize = 64;
 /// Later executions of one secret mark are folded into the last.
 const MAX_EXECUTIONS: u32 = 1024;
 

@@ -3,10 +3,10 @@
 //! A loop can only show that secrets agree. Passes may differ by themselves, so wherever they
 //! differ at all, the secrets are run again by forking.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use vestigia_trace::channel::MAX_JOB_SECRETS;
-use vestigia_trace::file::{Loop, Manifest, Replay};
+use vestigia_trace::file::{Loop, Manifest};
 use vestigia_trace::secret::Secret;
 
 use super::collect::Pass;
@@ -32,12 +32,16 @@ fn loop_over(
     Task { secrets, stops_at_difference, ..Task::default() }
 }
 
-/// The pass that all passes after the warm-up are equal to, if the loop ran to its end.
-fn steady_pass<'a>(task: &Task<'_>, outcome: &'a Outcome) -> Option<&'a Pass> {
+/// The pass that all passes after the warm-up are equal to, if the loop ran to its end. Later
+/// passes that take less of their secret than the `first` did have not tried it.
+fn steady_pass<'a>(task: &Task<'_>, outcome: &'a Outcome, first: &Pass) -> Option<&'a Pass> {
     let finished = outcome.failure.is_none()
         && outcome.ending == Ending::Exited(0)
         && outcome.passes.len() == task.secrets.len();
-    let steady = outcome.passes.get(1).filter(|pass| finished && pass.marked > 0)?;
+    let steady = outcome
+        .passes
+        .get(1)
+        .filter(|pass| finished && pass.marked > 0 && pass.consumed >= first.consumed)?;
     outcome.passes[1..].iter().all(|pass| pass.digest == steady.digest).then_some(steady)
 }
 
@@ -67,7 +71,8 @@ impl Recorder<'_> {
                 .run(&tasks, |task, outcome| task.secrets.len() == 1 && outcome.failure.is_some())?
                 .into_iter();
             for ((batch, task), outcome) in batches.iter().zip(&tasks).zip(outcomes.by_ref()) {
-                let Some(&Pass { stream: Some(stream), digest, .. }) = steady_pass(task, &outcome)
+                let Some(&Pass { stream: Some(stream), digest, .. }) =
+                    steady_pass(task, &outcome, fixed)
                 else {
                     self.unsteady.extend(*batch);
                     continue;
@@ -112,27 +117,41 @@ impl Recorder<'_> {
         Ok(())
     }
 
-    /// If no first pass leaks, finds out why the later ones differed. With the public values
-    /// pinned, the same loop with `fixed` throughout differs only by what passes do by themselves.
+    /// Finds out why a loop's passes differed. Secrets with equal first passes must have equal later
+    /// ones, so putting one such secret for another must change nothing in the loop.
     pub fn examine_later_passes(&mut self) -> Result<()> {
-        let Manifest { runs, replays, observations, .. } = &self.manifest;
-        let agree =
-            |replay: &Replay| replay.runs.windows(2).all(|pair| pair[0].stream == pair[1].stream);
-        let is_explained = !self.runs_differ() || !replays.is_empty() && replays.iter().all(agree);
-        if self.unsteady.is_empty() || !is_explained {
+        let Manifest { runs, replays, .. } = &self.manifest;
+        let mut streams = HashMap::new();
+        if runs.iter().any(|run| *streams.entry(run.secret).or_insert(run.stream) != run.stream) {
+            // Two runs of one secret differ, so the loops would too.
             return Ok(());
         }
-        let failed = runs.iter().filter(|run| run.status != 0).map(|run| &run.secret);
-        let rejected: HashSet<&Secret> = failed.chain(&observations.rejected_early).collect();
-        let secrets: Vec<Secret> =
-            self.unsteady.iter().filter(|secret| !rejected.contains(secret)).copied().collect();
-        let capture = Task { captures: true, ..Task::of(Secret::Fixed) };
-        let captured =
-            if self.runs_differ() { self.pool.run(&[capture], |_, _| false)? } else { Vec::new() };
+        // Pins take away the differences that public values make.
+        let pinned = replays.first().filter(|replay| replay.failure.is_none());
+        let first_passes = pinned.map_or(runs, |replay| &replay.runs);
+        let accepted: HashSet<Secret> =
+            runs.iter().filter(|run| run.status == 0).map(|run| run.secret).collect();
+        let mut by_stream = HashMap::new();
+        let stand_ins: HashMap<Secret, Secret> = first_passes
+            .iter()
+            .filter(|run| accepted.contains(&run.secret))
+            .map(|run| (run.secret, *by_stream.entry(run.stream).or_insert(run.secret)))
+            .collect();
+        let pairs: Vec<[Secret; 2]> = self
+            .unsteady
+            .iter()
+            .filter_map(|secret| Some([*secret, *stand_ins.get(secret)?]))
+            .collect();
+        if pairs.iter().all(|[secret, stand_in]| secret == stand_in) {
+            return Ok(());
+        }
+        let capture =
+            pinned.map(|replay| Task { captures: true, ..Task::of(replay.reference.secret) });
+        let captured = self.pool.run(capture.as_slice(), |_, _| false)?;
         let pins = captured.first().map_or(&[][..], |outcome| &outcome.pins);
-        for batch in secrets.chunks(MAX_JOB_SECRETS - FIXED_PASSES) {
-            let tasks = [batch.to_vec(), vec![Secret::Fixed; batch.len()]]
-                .map(|secrets| Task { pins, ..loop_over(secrets, false) });
+        for batch in pairs.chunks(MAX_JOB_SECRETS - FIXED_PASSES) {
+            let tasks = [0, 1]
+                .map(|side| Task { pins, ..loop_over(batch.iter().map(|pair| pair[side]), false) });
             let [varied, control] = &self.pool.run(&tasks, |_, _| false)?[..] else { continue };
             let digest =
                 |outcome: &Outcome, pass: usize| outcome.passes.get(pass).map(|pass| pass.digest);

@@ -9,6 +9,7 @@ use vestigia_trace::secret::Secret;
 
 use super::pool::{Outcome, Task};
 use super::recorder::{Recorder, run_of};
+use super::variation::Variation;
 use crate::compare::{Comparer, Differences};
 use crate::launch::Ending;
 use crate::problem::Result;
@@ -69,13 +70,26 @@ impl Recorder<'_> {
                     .unwrap_or_else(|| captured.ending.problem(reference.secret, "")));
             };
             let mut replay = Replay { runs: vec![reference.clone()], reference, failure: None };
+            let mut variation = Variation::default();
+            captured.passes.iter().for_each(|pass| variation.add(pass));
             for original in originals {
-                match judge(original, replay.reference.status, outcomes.next()) {
+                let outcome = outcomes.next();
+                outcome
+                    .iter()
+                    .flat_map(|outcome| &outcome.passes)
+                    .for_each(|pass| variation.add(pass));
+                match judge(original, replay.reference.status, outcome) {
                     Ok(run) => replay.runs.push(run),
                     Err(how) => {
                         _ = replay.failure.get_or_insert(format!("{} {how}", original.secret))
                     }
                 }
+            }
+            // Among a few of the secrets, a short mark may be constant by chance.
+            if self.manifest.replays.len() < MAIN_REFERENCES
+                && self.variation.is_lost_in(&variation)
+            {
+                replay.failure.get_or_insert_with(|| PINNED_SECRET.to_owned());
             }
             self.manifest.replays.push(replay);
         }
@@ -84,6 +98,7 @@ impl Recorder<'_> {
 }
 
 const TIMED_OUT: &str = "timed out";
+const PINNED_SECRET: &str = "a later vestigia_derived mark has the same bytes in every run; mark as public only what stays so";
 
 /// The replay of `original`, or how it ended if that was not as its reference did.
 fn judge(original: &Run, status: i32, outcome: Option<Outcome>) -> Result<Run, String> {

@@ -34,6 +34,14 @@ impl Variation {
         self.passes += 1;
     }
 
+    /// Whether a mark that varied here had the same bytes in all the passes of `other`.
+    pub fn is_lost_in(&self, other: &Self) -> bool {
+        let is_constant = |seen: &Seen| !seen.varied && seen.passes == other.passes;
+        self.marks
+            .iter()
+            .any(|(key, seen)| seen.varied && other.marks.get(key).is_some_and(is_constant))
+    }
+
     pub fn unvaried(&self) -> Vec<UnvariedMark> {
         let varied = self.marks.values().filter(|seen| seen.varied);
         let varied_places: FxHashSet<u64> = varied.map(|seen| seen.first.place).collect();

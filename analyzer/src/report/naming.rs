@@ -18,7 +18,7 @@ impl Report {
 
     /// Names the findings from any source, and judges them.
     pub fn with_names(findings: Findings, names: &dyn Names) -> Result<Self> {
-        let Findings { mut sites, other_errors, unchecked, doubts, warnings, provenance } =
+        let Findings { mut sites, other_errors, unchecked, doubts, warnings, provenance, .. } =
             findings;
         let mut namer = Namer {
             names,

@@ -20,6 +20,7 @@ enum Client {
     ChangeSilence = 0x1801,
     MakeUndefined = 0x4d43_0001,
     MakeDefined = 0x4d43_0002,
+    CheckDefined = 0x4d43_0005,
 }
 
 /// Silences memcheck in the marking thread, or ends that.
@@ -65,6 +66,12 @@ impl Link {
     pub fn set_taint(&mut self, address: u64, length: u64, is_tainted: bool) -> io::Result<bool> {
         let request = if is_tainted { Client::MakeUndefined } else { Client::MakeDefined };
         Ok(self.wire.call(Command::new(Kind::Client, &[request as u64, address, length]))? != 0)
+    }
+
+    /// Whether any of the marked bytes is tainted.
+    pub fn is_tainted(&mut self) -> io::Result<bool> {
+        let words = [Client::CheckDefined as u64, self.request.address, self.request.length];
+        Ok(self.wire.call(Command::new(Kind::Client, &words))? != 0)
     }
 
     /// Has valgrind list all the errors so far in its log.

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
+use vestigia_trace::file::MAX_PUBLICS;
 use vestigia_trace::mark::{Answer, MAX_MARK_BYTES, Mark, PROTOCOL};
 use vestigia_trace::secret::Secret;
 
@@ -45,6 +46,8 @@ pub struct Marks<'a> {
     pub consumed: u64,
     /// How many bytes were marked as secret.
     pub marked: u64,
+    /// For each of the first public marks that traces count too, whether its bytes were tainted.
+    pub tainted_publics: Vec<bool>,
     /// How many instructions valgrind had refused when the region first opened. A library may
     /// probe the CPU that way.
     pub undecodable_in_setup: u64,
@@ -65,6 +68,7 @@ impl<'a> Marks<'a> {
             early: None,
             consumed: 0,
             marked: 0,
+            tainted_publics: Vec::new(),
             undecodable_in_setup: 0,
             refusal: None,
             doubt: None,
@@ -103,6 +107,11 @@ impl<'a> Marks<'a> {
             if mark.replaces() && !self.replace(&mut link, &mut bytes)? {
                 return Ok(());
             }
+        } else if length > 0
+            && self.consumed + self.marked > 0
+            && self.tainted_publics.len() < MAX_PUBLICS
+        {
+            self.tainted_publics.push(link.is_tainted()?);
         }
         if mark.is_secret() && !self.process(link.pid).is_inside {
             self.open(&mut link, folder)?;

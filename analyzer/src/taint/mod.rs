@@ -90,6 +90,7 @@ fn merge(plan: &Plan<'_>, trials: &[Trial]) -> Result<Findings> {
     for Trial { secret, run, control } in trials {
         let control = control.as_ref().filter(|control| control.failure.is_none());
         judge.add(&run.errors, control.map(|control| &control.errors[..]), run.marked != Some(0));
+        findings.tainted_publics.insert(*secret, run.tainted_publics.clone());
         findings.warnings.extend(run.rejection.map(|status| Ending::rejection(*secret, status)));
     }
     let fixed = trials.first().map(|fixed| &fixed.run);

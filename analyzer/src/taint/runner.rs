@@ -31,6 +31,8 @@ pub struct Run {
     pub consumed: u64,
     /// How many bytes it marked. `None` if it marked some with client requests of its own.
     pub marked: Option<u64>,
+    /// Whether the bytes at each of its first public marks were tainted.
+    pub tainted_publics: Vec<bool>,
     /// The objects that it loaded.
     pub objects: BTreeSet<ObjectIdentity>,
     /// valgrind's version.
@@ -190,6 +192,7 @@ impl<'a> Aftermath<'a> {
             failure,
             consumed: self.marks.consumed,
             marked: (!is_ctgrind).then_some(self.marks.marked),
+            tainted_publics: self.marks.tainted_publics.clone(),
             objects: self.layout.identities().collect(),
             version: summary.and_then(|summary| summary.version.clone()),
         })

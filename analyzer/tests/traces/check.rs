@@ -181,3 +181,68 @@ fn the_replays_of_one_file_do_not_excuse_the_secrets_of_another() {
     scratch.vestigia(&["diff", "x.trace"]).exits(0);
     scratch.vestigia(&["diff", "x.trace", "y.trace"]).exits(1);
 }
+
+#[test]
+fn the_first_of_two_checks_is_not_the_result() {
+    let harness = |verify: &str| {
+        format!(
+            "NOINLINE static int differs(uint64_t x) {{ return -(int)((x | -x) >> 63); }}
+            NOINLINE static int verify(const volatile uint64_t *k) {{
+              uint64_t first = k[0] * 0x9e3779b97f4a7c15u + k[1] * 0xbf58476d1ce4e5b9u;
+              {verify}
+            }}
+            int main(void) {{
+              uint64_t k[2] = {{0}};
+              vestigia_secret(k, 16);
+              int result = verify(k);
+              vestigia_public(&result, sizeof result);
+            }}"
+        )
+    };
+    let oracle = "if (first) // leak: control\n return -1;\n return differs(k[1]);";
+    let report = holds(Via::Check, &harness(oracle), &["--runs", "32"]);
+    assert!(report["sites"][0]["note"].as_str().unwrap().contains("two checks"));
+    let one_check = "int failed = differs(first);\n if (failed) // declassified: control\n sink = 1;\n return failed;";
+    holds(Via::Check, &harness(one_check), &["--runs", "32"]);
+}
+
+#[test]
+fn pins_that_overwrite_a_later_secret_excuse_nothing() {
+    let text = "int main(void) {
+          uint8_t pair[2] = {0};
+          vestigia_draw(pair, 2);
+          vestigia_public(pair, 2);
+          vestigia_derived(&pair[1], 1);
+          sink = table[pair[1]]; // leak: address
+        }";
+    holds(Via::Diff, text, &["--runs", "8"]);
+}
+
+#[test]
+fn runs_with_equal_public_values_must_agree() {
+    for leaking_value in 0..8 {
+        let text = format!(
+            "int main(void) {{
+              uint8_t k[16] = {{1}};
+              vestigia_secret(k, 16);
+              uint8_t out = k[0] & 7;
+              vestigia_public(&out, 1);
+              sink = table[out * 2 + ((out == {leaking_value}) & (k[1] % 4 == 0))]; // leak: address
+            }}"
+        );
+        holds(Via::Diff, &text, &["--runs", "128"]);
+    }
+}
+
+#[test]
+fn a_public_value_may_be_read_only() {
+    let text = "#include <sys/mman.h>
+        int main(void) {
+          uint8_t k = 0, *out = mmap(0, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+          vestigia_secret(&k, 1);
+          *out = k * 7, mprotect(out, 1, PROT_READ);
+          vestigia_public(out, 1);
+          sink = table[*out];
+        }";
+    assert_eq!(sites(&holds(Via::Diff, text, &["--runs", "8"]), "declassified").len(), 1);
+}

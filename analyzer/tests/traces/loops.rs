@@ -86,3 +86,25 @@ fn a_designed_seed_may_be_rejected_before_the_region() {
         holds(Via::Diff, text, &["--runs", "8"])["warnings"][0].as_str().unwrap().contains("zeros")
     );
 }
+
+#[test]
+fn a_result_branch_does_not_hide_a_leak_in_later_passes() {
+    let body = "int result = 0;\n if (k[1] & 1) // declassified: control\n sink = result = 1;\n vestigia_public(&result, sizeof result);";
+    holds(Via::Check, &in_loop("", body), &["--runs", "32"]);
+    let scratch =
+        built(&in_loop("uint8_t last = 0;", &format!("sink = table[last]; last = k[0]; {body}")));
+    let report = scratch.analyse(Via::Check, &["--runs", "32"]).exits(1).json();
+    assert!(report["doubts"][0]["cause"].as_str().unwrap().contains("later pass"));
+}
+
+#[test]
+fn a_key_that_only_the_first_pass_draws_is_tried_by_forking() {
+    let text = "int main(void) { uint8_t k = 0; int drawn = 0;
+        while (vestigia_next()) {
+          if (!drawn++) vestigia_draw(&k, 1);
+          vestigia_derived(&k, 1);
+          if (k % 16 == 7) // leak: control
+            sink = 1;
+        } }";
+    holds(Via::Diff, text, &[]);
+}

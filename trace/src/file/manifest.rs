@@ -9,6 +9,9 @@ use super::{TraceError, malformed};
 use crate::event::MAX_BLOCK_INSTRUCTIONS;
 use crate::secret::Secret;
 
+/// How many public marks a run tells apart. Later ones are folded into the last digest.
+pub const MAX_PUBLICS: usize = 64;
+
 /// The index of a trace file.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Manifest {

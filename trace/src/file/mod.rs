@@ -17,7 +17,8 @@ mod writer;
 
 pub use codec::{CHUNK_EVENTS, Decoder, Encoder, MAX_CHUNK_EVENTS, chunk_digest};
 pub use manifest::{
-    Block, Chunk, Loop, Manifest, Object, Observations, Replay, Run, Setup, UnvariedMark,
+    Block, Chunk, Loop, MAX_PUBLICS, Manifest, Object, Observations, Replay, Run, Setup,
+    UnvariedMark,
 };
 pub use reader::Reader;
 pub use writer::Writer;
