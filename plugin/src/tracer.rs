@@ -101,31 +101,36 @@ extern "C" fn other_thread_ran() {
     notice(Notice::OtherThread);
 }
 
-/// `word` is the access's event, without its address and shape.
+/// The word for [`memory_accessed`], for instruction `index` of a block.
+pub fn access_word(index: usize) -> u64 {
+    Event::access_by(index).0 ^ Event::access_bits(0, KNOWN)
+}
+
+/// `word` is the [`access_word`], whose `KNOWN` bit cancels that of the shape.
 pub extern "C" fn memory_accessed(vcpu: c_uint, description: u32, address: u64, word: *mut c_void) {
-    let Some(mut owner) = Owner::in_region(vcpu) else {
-        if rehearsal::is_active() {
-            rehearsal::note_access(description, address);
-        }
-        return;
-    };
-    match TRACER.shapes.get(description as usize).map_or(0, |shape| shape.load(Relaxed)) {
-        0 => accessed_in_a_new_way(vcpu, description, address, word),
-        shape => owner.producer().push(Event(word.addr() as u64).at(address, shape)),
+    let shape = TRACER.shapes.get(description as usize).map_or(0, |shape| shape.load(Relaxed));
+    match Owner::in_region(vcpu) {
+        Some(owner) if shape != 0 => push_access(owner, address, shape, word),
+        _ => accessed_unusually(vcpu, description, address, word),
     }
 }
 
+#[inline(always)]
+fn push_access(mut owner: Owner, address: u64, shape: u8, word: *mut c_void) {
+    owner.producer().push(Event(word.addr() as u64 ^ Event::access_bits(address, shape)));
+}
+
+/// Outside the region, or in a way that is not in `shapes` yet.
 #[cold]
 #[inline(never)]
-extern "C" fn accessed_in_a_new_way(
-    vcpu: c_uint,
-    description: u32,
-    address: u64,
-    word: *mut c_void,
-) {
-    let shape = qemu::access_shape(description);
-    if let Some(known) = TRACER.shapes.get(description as usize) {
-        known.store(shape | KNOWN, Relaxed);
+extern "C" fn accessed_unusually(vcpu: c_uint, description: u32, address: u64, word: *mut c_void) {
+    if let Some(owner) = Owner::in_region(vcpu) {
+        let shape = qemu::access_shape(description) | KNOWN;
+        if let Some(known) = TRACER.shapes.get(description as usize) {
+            known.store(shape, Relaxed);
+        }
+        push_access(owner, address, shape, word);
+    } else if rehearsal::is_active() {
+        rehearsal::note_access(description, address);
     }
-    Owner(vcpu).producer().push(Event(word.addr() as u64).at(address, shape));
 }

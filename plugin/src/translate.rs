@@ -66,7 +66,7 @@ pub fn instrument(block: &Block) {
             code.push(0);
         }
         sizes.push((code.len() - start) as u8);
-        instruction.on_access(tracer::memory_accessed, Event::access_by(index).0);
+        instruction.on_access(tracer::memory_accessed, tracer::access_word(index));
         if rehearsal::is_active() {
             rehearsal::check_instruction(&code[start..]);
         }

@@ -66,9 +66,14 @@ impl Event {
     }
 
     /// Completes an access.
-    #[inline(always)]
     pub const fn at(self, address: u64, shape: u8) -> Self {
-        Self(self.0 | (shape as u64 & 15) << DETAIL_SHIFT | address & ADDRESS_MASK)
+        Self(self.0 | Self::access_bits(address, shape & 15))
+    }
+
+    /// An address and a shape in their places, with no mask to load: this is on the hot path.
+    #[inline(always)]
+    pub const fn access_bits(address: u64, shape: u8) -> u64 {
+        (address << (64 - DETAIL_SHIFT) | shape as u64).rotate_left(DETAIL_SHIFT)
     }
 
     /// A system call. It always ends its block.

@@ -1,33 +1,54 @@
-//! Decoding chunks for the cursors, ahead of need and in parallel. Two chunks a cursor are in
+//! Decoding chunks for the cursors, ahead of need and on other threads. Two chunks a cursor are in
 //! memory at most, however long the streams are.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock, Weak};
 
-use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use vestigia_trace::event::Event;
 
-use crate::problem::Problem;
+use crate::problem::{Problem, Result};
 use crate::traces::Traces;
 
 pub type Events = Arc<Vec<Event>>;
+/// Filled by whichever thread comes to the chunk first.
+type Slot = OnceLock<Result<Events>>;
 
 pub struct Loader<'a> {
     traces: &'a Traces,
-    /// Each chunk that cursors will take next: how many of them, and its events once decoded.
-    awaited: FxHashMap<u32, (usize, Option<Events>)>,
+    decode_ahead: &'a dyn Fn(u32, Weak<Slot>),
+    /// Each chunk that cursors will take next, and how many of them will.
+    awaited: FxHashMap<u32, (usize, Arc<Slot>)>,
     /// Set if a chunk could not be read. Its cursor then ends early, and the walk is void.
     pub failure: Option<Problem>,
 }
 
-impl<'a> Loader<'a> {
-    pub fn new(traces: &'a Traces) -> Self {
-        Self { traces, awaited: FxHashMap::default(), failure: None }
+impl Loader<'_> {
+    /// Gives `work` a loader.
+    pub fn lend<T>(traces: &Traces, work: impl FnOnce(Loader<'_>) -> T) -> T {
+        rayon::in_place_scope_fifo(|scope| {
+            let decode_ahead = |chunk, slot: Weak<Slot>| {
+                if rayon::current_num_threads() > 1 {
+                    scope.spawn_fifo(move |_| {
+                        slot.upgrade().inspect(|slot| _ = decode(traces, chunk, slot));
+                    });
+                }
+            };
+            work(Loader {
+                traces,
+                decode_ahead: &decode_ahead,
+                awaited: FxHashMap::default(),
+                failure: None,
+            })
+        })
     }
 
     /// Notes that one more cursor will take `chunk`.
     pub fn expect(&mut self, chunk: u32) {
-        self.awaited.entry(chunk).or_default().0 += 1;
+        let (takers, slot) = self.awaited.entry(chunk).or_default();
+        if *takers == 0 {
+            (self.decode_ahead)(chunk, Arc::downgrade(slot));
+        }
+        *takers += 1;
     }
 
     /// Notes that a cursor will not take it after all.
@@ -42,20 +63,12 @@ impl<'a> Loader<'a> {
 
     /// The events of an expected chunk.
     pub fn take(&mut self, chunk: u32) -> Option<Events> {
-        if self.awaited.get(&chunk)?.1.is_none() {
-            let missing = self.awaited.iter().filter(|(_, (_, events))| events.is_none());
-            let missing: Vec<u32> = missing.map(|(chunk, _)| *chunk).collect();
-            let decoded: Vec<_> =
-                missing.par_iter().map(|chunk| self.traces.events(*chunk)).collect();
-            for (chunk, events) in missing.into_iter().zip(decoded) {
-                match events {
-                    Ok(events) => self.awaited.entry(chunk).or_default().1 = Some(Arc::new(events)),
-                    Err(problem) => self.failure = Some(problem),
-                }
-            }
-        }
-        let events = self.awaited.get(&chunk)?.1.clone();
+        let events = decode(self.traces, chunk, &self.awaited.get(&chunk)?.1).clone();
         self.release(chunk);
-        events
+        events.map_err(|problem| self.failure = Some(problem)).ok()
     }
+}
+
+fn decode<'a>(traces: &Traces, chunk: u32, slot: &'a Slot) -> &'a Result<Events> {
+    slot.get_or_init(|| traces.events(chunk).map(Arc::new))
 }

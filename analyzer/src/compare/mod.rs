@@ -20,6 +20,7 @@ use vestigia_trace::file::Run;
 pub use self::code::{Code, Instruction, InstructionId};
 pub use self::differences::{Difference, Differences};
 use self::graph::Joins;
+use self::loader::Loader;
 pub use self::reach::Reach;
 use self::walk::Walk;
 use crate::problem::Result;
@@ -49,7 +50,7 @@ impl Comparer {
         if distinct.len() < 2 {
             return Ok(Differences::default());
         }
-        Walk::new(self, &distinct).run()
+        Loader::lend(&self.traces, |loader| Walk::new(self, loader, &distinct).run())
     }
 
     /// Finding these reads every chunk, so it waits until some branch differs.

@@ -52,8 +52,8 @@ pub struct Walk<'a> {
 
 impl<'a> Walk<'a> {
     /// `runs` have distinct streams. Each comes with its position in the comparison.
-    pub fn new(comparer: &'a Comparer, runs: &[(usize, &Run)]) -> Self {
-        let (traces, mut loader) = (&comparer.traces, Loader::new(&comparer.traces));
+    pub fn new(comparer: &'a Comparer, mut loader: Loader<'a>, runs: &[(usize, &Run)]) -> Self {
+        let traces = &comparer.traces;
         runs.iter()
             .filter_map(|(_, run)| traces.stream(run.stream).first())
             .for_each(|chunk| loader.expect(*chunk));
