@@ -66,6 +66,15 @@ pub struct Witness {
     pub secrets: [String; 2],
 }
 
+/// How to run the harness that a site was found in, where a report covers several.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rerun {
+    /// As in [`Provenance`].
+    pub command: Vec<String>,
+    /// As in [`Provenance`].
+    pub options: Vec<String>,
+}
+
 /// The memory that an address site touched at its first differing execution.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Footprint {
@@ -99,6 +108,8 @@ pub struct RawSite {
     pub callers: Vec<Vec<Location>>,
     /// Two secrets that show it.
     pub witness: Option<Witness>,
+    /// The harness that they show it in, if there are several.
+    pub rerun: Option<Rerun>,
     /// For an address site, what was touched.
     pub footprint: Option<Footprint>,
 }
@@ -231,6 +242,7 @@ impl RawSite {
             count,
             callers: Vec::new(),
             witness: None,
+            rerun: None,
             footprint: None,
         }
     }

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::io::Read;
+use std::path::PathBuf;
 
 use vestigia_trace::secret::Secret;
 
@@ -10,7 +11,7 @@ use crate::problem::{Context, Problem, Result};
 /// The most bytes that a given secret may have.
 pub const MAX_GIVEN_BYTES: usize = 16 << 20;
 /// The most random secrets that one command tries.
-const MAX_RUNS: u64 = 1_000_000;
+pub const MAX_RUNS: u64 = 1_000_000;
 /// With `zeros` and `ones`, these make sixteen designed secrets.
 const MAX_FLIPS: u64 = 14;
 
@@ -178,6 +179,14 @@ pub fn parse_spec(spec: &str) -> Result<Spec<'_>> {
             .parse()
             .map(Spec::Named)
             .map_err(|why| Problem::new(format!("cannot read a --secret: {why}"), SPECS)),
+    }
+}
+
+/// The file that a `--secret` value names, if any.
+pub fn secret_file(spec: &str) -> Option<PathBuf> {
+    match parse_spec(spec) {
+        Ok(Spec::File(path)) => Some(path.into()),
+        _ => None,
     }
 }
 

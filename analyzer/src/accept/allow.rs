@@ -71,7 +71,11 @@ impl AllowEntry {
         let mut candidates = frames.iter().enumerate().take(stack.owner_depth() + 1);
         self.class.is_none_or(|class| class == site.class)
             && trimmed(&self.harness).is_none_or(|name| Some(name) == harness)
-            && candidates.any(|(depth, frame)| self.names(frame) && has_caller(depth))
+            && candidates.any(|(depth, frame)| {
+                self.names(frame)
+                    && frame.through.as_ref().is_none_or(|callee| self.names(callee))
+                    && has_caller(depth)
+            })
     }
 
     fn names(&self, frame: &StackFrame) -> bool {

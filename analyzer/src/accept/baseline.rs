@@ -5,9 +5,9 @@ use std::path::Path;
 
 use super::trusted_frames;
 use crate::findings::{Class, Status};
-use crate::report::{Report, Site, Stack, StackFrame};
+use crate::report::{Offset, Report, Site, Stack, StackFrame};
 
-/// How many sites of an earlier report had each signature.
+/// How many uses of a site in an earlier report had each signature.
 #[derive(Clone, Debug, Default)]
 pub struct Baseline(HashMap<Signature, usize>);
 
@@ -35,10 +35,10 @@ impl Baseline {
     pub fn of(report: &Report) -> Self {
         let mut counts = HashMap::new();
         for site in report.sites.iter().filter(|site| site.status != Status::Declassified) {
-            // Stacks that differ only above the leading frame are one use of the site.
+            // Each chain of calls is one use of the site: a new one may bring it a new secret.
             let mut uses = HashMap::<_, Vec<_>>::new();
             for stack in &site.stacks {
-                uses.entry(Signature::of(site, stack)).or_default().push(call_site(stack));
+                uses.entry(Signature::of(site, stack)).or_default().push(calls(stack));
             }
             for (signature, mut calls) in uses {
                 calls.sort_unstable();
@@ -58,9 +58,15 @@ impl Baseline {
     }
 }
 
-/// Both instruments place a call on one line, though at different bytes of it.
-fn call_site(stack: &Stack) -> (Option<u32>, Option<u32>) {
-    (stack.lead().line, stack.lead().column)
+/// What tells one chain of calls from another within a build. Both instruments place a call on one
+/// line, though at different bytes of it, so the address serves only where there is no line.
+fn calls(stack: &Stack) -> Vec<(Option<u32>, Option<u32>, Option<Offset>)> {
+    let place = |it: &StackFrame| (it.line, it.column, it.offset.filter(|_| it.line.is_none()));
+    let frames = stack.0.iter().take(stack.lead_depth() + stack.callers().len() + 1);
+    let mut calls: Vec<_> = frames.filter(|frame| !frame.is_runtime()).map(place).collect();
+    // Recursion repeats a call.
+    calls.dedup();
+    calls
 }
 
 impl Comparison<'_> {

@@ -5,6 +5,7 @@
 mod allow;
 mod baseline;
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 pub use allow::{AllowEntry, AllowList};
@@ -30,10 +31,14 @@ pub fn apply(
         let mut reasons = BTreeSet::new();
         let mut refused = Vec::new();
         for stack in &site.stacks {
-            let entries = allowed.matching(harness, site, stack);
-            matched.extend(entries.iter().map(|(index, _)| *index));
-            reasons.extend(entries.iter().map(|(_, entry)| entry.reason.trim()));
-            if entries.is_empty() {
+            let mut is_allowed = true;
+            for reading in readings(stack) {
+                let entries = allowed.matching(harness, site, &reading);
+                matched.extend(entries.iter().map(|(index, _)| *index));
+                reasons.extend(entries.iter().map(|(_, entry)| entry.reason.trim()));
+                is_allowed &= !entries.is_empty();
+            }
+            if !is_allowed {
                 match known.as_ref().is_some_and(|known| known.contains(site, stack)) {
                     true => drop(reasons.insert("it is in the baseline")),
                     false => refused.push(stack),
@@ -52,7 +57,21 @@ pub fn apply(
         };
         let outgrown = known.as_ref().and_then(|known| known.outgrown(site, stack));
         let note = if let Some((before, now)) = outgrown {
-            format!("the baseline has {before} such sites here, and now there are {now}")
+            format!(
+                "the baseline has {before} such sites or calls of them, and now there are {now}"
+            )
+        } else if let Some(frame) =
+            stack.0.iter().find(|frame| !reasons.is_empty() && !frame.folded.is_empty())
+        {
+            let (name, others) = (frame.name(), frame.folded.join(" and "));
+            format!("the compiler gave {name} and {others} the same code, so each needs an entry")
+        } else if let (owner @ StackFrame { through: Some(callee), .. }, false) =
+            (stack.frame(stack.owner_depth()), allowed.is_empty())
+        {
+            let (owner, callee) = (owner.name(), callee.name());
+            format!(
+                "{owner} called {callee}, which came here by a tail call; only `caller` can name {owner}"
+            )
         } else if !reasons.is_empty() {
             format!("accepted for some callers, but not when reached through {}", route(stack))
         } else if site.more_stacks && (baseline.is_some() || !allowed.is_empty()) {
@@ -64,6 +83,20 @@ pub fn apply(
     }
     report.judge();
     matched
+}
+
+/// `stack`, and then the same with each other name that a folded function in it may have.
+fn readings(stack: &Stack) -> impl Iterator<Item = Cow<'_, Stack>> {
+    let others = stack.0.iter().enumerate().flat_map(move |(depth, frame)| {
+        frame.folded.iter().map(move |name| {
+            let mut reading = stack.clone();
+            if let Some(frame) = reading.0.get_mut(depth) {
+                frame.function = Some(name.clone());
+            }
+            Cow::Owned(reading)
+        })
+    });
+    [Cow::Borrowed(stack)].into_iter().chain(others)
 }
 
 /// The frames of `stack` behind which no other way to reach the site can be hiding.

@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::Selection;
+use super::metadata::{Metadata, Target};
+use super::{Selection, rustflags};
 use crate::cleanup::{ProcessGroup, Temporary};
 use crate::isa::Isa;
 use crate::problem::{Context, Problem, Result};
@@ -29,9 +30,13 @@ pub struct Build {
     pub is_shown: bool,
 }
 
-#[derive(Deserialize)]
-struct Metadata {
-    target_directory: PathBuf,
+/// What cargo made.
+#[derive(Debug)]
+pub struct Programs {
+    /// At least one, sorted.
+    pub executables: Vec<PathBuf>,
+    /// On the programs that it left out.
+    pub warnings: Vec<String>,
 }
 
 /// Cargo's message on an executable that it has built.
@@ -43,58 +48,53 @@ struct Artifact {
 }
 
 #[derive(Deserialize)]
-struct Target {
-    name: String,
-    kind: Vec<String>,
-}
-
-#[derive(Deserialize)]
 struct Profile {
     test: bool,
 }
 
-/// Builds the selection, with line tables, and gives its executables: at least one, sorted.
-pub fn build(build: &Build) -> Result<Vec<PathBuf>> {
-    let selection = &build.selection;
+/// Builds the selection, with line tables.
+pub fn build(build: &Build) -> Result<Programs> {
+    let (selection, metadata) = (&build.selection, build.metadata()?);
+    // By default a folder of our own: the user's release build stays as they made it.
+    let folder = selection.target_dir.clone().unwrap_or(metadata.target_directory.join("vestigia"));
     // `cargo build --lib` would build the library, and not its tests.
     let mut command = cargo(if selection.lib { &["test", "--no-run"] } else { &["build"] });
     command.args(selection.build_flags()).arg("--message-format=json-render-diagnostics");
-    command.arg("--target-dir").arg(build.target_folder()?);
+    command.arg("--target-dir").arg(&folder);
     for setting in PROFILE_SETTINGS {
         command.arg(format!("--config=profile.{}.{setting}", selection.profile()));
     }
     command.args(selection.target.as_deref().and_then(default_linker));
-    add_rustflags(&mut command, &build.rustflags);
+    if !build.rustflags.is_empty() {
+        command.env(rustflags::VARIABLE, rustflags::joined(build, &folder)?);
+    }
 
     let messages = build.run(command)?;
     let artifacts = messages.lines().filter_map(|line| serde_json::from_str::<Artifact>(line).ok());
     let wanted = artifacts.filter(|Artifact { target, profile, .. }| {
         profile.test || target.kind != ["bin"] || selection.wants_binary(&target.name)
     });
-    let executables: BTreeSet<PathBuf> = wanted.map(|artifact| artifact.executable).collect();
+    let (executables, targets): (BTreeSet<_>, Vec<_>) =
+        wanted.map(|artifact| (artifact.executable, artifact.target)).unzip();
+    let warnings = metadata.skipped(selection, &targets);
     if executables.is_empty() {
+        let reasons: String = warnings.iter().map(|warning| format!("; {warning}")).collect();
         return Err(Problem::new(
-            "cargo built no program, so there is nothing to check",
+            format!("cargo built no program, so there is nothing to check{reasons}"),
             "put the harness in examples/NAME.rs, and pass --example NAME; or choose --bin or --test",
         ));
     }
-    Ok(executables.into_iter().collect())
+    Ok(Programs { executables: executables.into_iter().collect(), warnings })
 }
 
 impl Build {
-    /// By default a folder of our own: the user's release build stays as they made it.
-    fn target_folder(&self) -> Result<PathBuf> {
-        if let Some(folder) = &self.selection.target_dir {
-            return Ok(folder.clone());
-        }
+    fn metadata(&self) -> Result<Metadata> {
         let metadata = self.run(cargo(&["metadata", "--no-deps", "--format-version=1"]))?;
-        let Metadata { target_directory } =
-            serde_json::from_str(&metadata).context(|| "cannot read cargo's metadata")?;
-        Ok(target_directory.join("vestigia"))
+        serde_json::from_str(&metadata).context(|| "cannot read cargo's metadata")
     }
 
     /// Gives cargo's standard output. The user's `--config` comes last, and so prevails.
-    fn run(&self, mut command: Command) -> Result<String> {
+    pub(super) fn run(&self, mut command: Command) -> Result<String> {
         // Files and not pipes, which a compiler cache's daemon would hold open.
         let folder = Temporary::folder()?;
         let create = |name| File::create(folder.path().join(name)).context(|| "cannot make a file");
@@ -124,7 +124,7 @@ impl Build {
     }
 }
 
-fn cargo(words: &[&str]) -> Command {
+pub(super) fn cargo(words: &[&str]) -> Command {
     let mut command = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
     command.args(words);
     command
@@ -142,24 +142,4 @@ fn default_linker(target: &str) -> Option<String> {
     let linker = format!("{}-gcc", isa.triple());
     (Some(isa) != Isa::host() && target.contains("-linux-") && which::which(&linker).is_ok())
         .then(|| format!("--config=target.'cfg(target_arch=\"{isa}\")'.linker='{linker}'"))
-}
-
-/// Cargo takes its rustflags from the first of several sources that is set, so ours join that one.
-fn add_rustflags(command: &mut Command, flags: &[String]) {
-    const ENCODED: &str = "CARGO_ENCODED_RUSTFLAGS";
-    const SEPARATOR: &str = "\x1f";
-    if flags.is_empty() {
-        return;
-    }
-    let plain = || {
-        env::var("RUSTFLAGS")
-            .map(|flags| flags.split_whitespace().collect::<Vec<_>>().join(SEPARATOR))
-    };
-    if let Ok(inherited) = env::var(ENCODED).or_else(|_| plain()) {
-        let inherited = Some(inherited).filter(|flags| !flags.is_empty());
-        command.env(ENCODED, [inherited.as_slice(), flags].concat().join(SEPARATOR));
-    } else {
-        let list = toml::Value::from(flags.to_vec());
-        command.arg(format!("--config=target.'cfg(all())'.rustflags={list}"));
-    }
 }

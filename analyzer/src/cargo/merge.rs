@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::findings::{Findings, Provenance, RawSite, Status};
+use crate::findings::{Findings, Provenance, RawSite, Rerun, Status};
 
 /// Joins findings, and says in each site and doubt whose it is. The provenance's command is that
 /// of the first harness that leaks, if any does. `None` if there are no findings.
@@ -11,7 +11,10 @@ pub fn merge(mut named: Vec<(&str, Findings)>) -> Option<Findings> {
     let mut merged: Option<Findings> = None;
     let mut sites = BTreeMap::<_, (RawSite, Vec<&str>)>::new();
     for (name, mut findings) in named {
-        for site in std::mem::take(&mut findings.sites) {
+        let Provenance { command, options, .. } = findings.provenance.clone();
+        let rerun = Rerun { command, options };
+        for mut site in std::mem::take(&mut findings.sites) {
+            site.rerun = Some(rerun.clone());
             let key = (site.at.clone(), site.class);
             let (site, mut names) = match sites.remove(&key) {
                 Some((known, names)) if is_leak(&known) == is_leak(&site) => {
@@ -48,7 +51,7 @@ fn is_leak(site: &RawSite) -> bool {
     site.status == Status::Leak
 }
 
-/// The witness stays that of the first harness named.
+/// The witness and its command stay those of the first harness named.
 fn join(mut known: RawSite, other: RawSite) -> RawSite {
     known.count = known.count.saturating_add(other.count);
     known.seen_by.extend(other.seen_by);

@@ -3,12 +3,14 @@
 mod build;
 mod libtest;
 mod merge;
+mod metadata;
+mod rustflags;
 mod selection;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-pub use build::{Build, build};
+pub use build::{Build, Programs, build};
 pub use selection::Selection;
 
 use crate::findings::Findings;

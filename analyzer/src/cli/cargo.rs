@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::process::ExitCode;
 
+use super::inputs;
 use super::output::ReportOptions;
 use crate::cargo::{self, Build, Selection};
 use crate::check::check;
@@ -32,14 +33,19 @@ impl Cargo {
     /// Builds, checks and reports.
     pub fn run(self) -> Result<ExitCode> {
         let reporter = self.report.load()?;
+        reporter.keep(inputs::of_options(&self.options, &self.secrets.specs))?;
+        reporter.keep([self.selection.manifest_path.clone().unwrap_or("Cargo.toml".into())])?;
         super::limit_threads(self.options.jobs)?;
         let build = Build { selection: self.selection, rustflags: Vec::new(), is_shown: true };
-        let subjects = cargo::subjects(&cargo::build(&build)?, &self.arguments, &self.options)?;
+        let programs = cargo::build(&build)?;
+        reporter.keep(&programs.executables)?;
+        let subjects = cargo::subjects(&programs.executables, &self.arguments, &self.options)?;
         let objects = Objects::default();
-        let findings = cargo::check_all(&subjects, |subject| {
+        let mut findings = cargo::check_all(&subjects, |subject| {
             tell("checking", &subject.name);
             check(&subject.harness, &self.secrets, &objects)
         })?;
+        findings.warnings.extend(programs.warnings);
         reporter.finish(Report::new(findings, &objects)?)
     }
 }

@@ -2,6 +2,7 @@
 
 use std::process::ExitCode;
 
+use super::inputs;
 use super::output::ReportOptions;
 use crate::check::check;
 use crate::launch::{Harness, Invocation};
@@ -23,6 +24,7 @@ pub struct Check {
 impl Check {
     pub fn run(self) -> Result<ExitCode> {
         let reporter = self.report.load()?;
+        reporter.keep(inputs::of_harness(&self.invocation, &self.secrets.specs))?;
         super::limit_threads(self.invocation.options.jobs)?;
         let (harness, objects) = (Harness::new(self.invocation)?, Objects::default());
         reporter.finish(Report::new(check(&harness, &self.secrets, &objects)?, &objects)?)

@@ -27,6 +27,7 @@ pub struct Diff {
 impl Diff {
     pub fn run(self) -> Result<ExitCode> {
         let reporter = self.report.load()?;
+        reporter.keep(&self.traces)?;
         super::limit_threads(self.jobs)?;
         let (traces, objects) = (Traces::open(&self.traces)?, Objects::default());
         traces.identify_objects(&objects)?;

@@ -20,7 +20,8 @@ pub struct Merge {
 impl Merge {
     /// Merges, and reports.
     pub fn run(self) -> Result<ExitCode> {
-        self.parts.iter().try_for_each(|part| self.report.keep(part))?;
-        self.report.load_for_suite(None)?.finish_suite(suite::merge(&self.parts)?)
+        let reporter = self.report.load_for_suite(None)?;
+        reporter.keep(&self.parts)?;
+        reporter.finish_suite(suite::merge(&self.parts)?)
     }
 }

@@ -5,6 +5,7 @@ mod check;
 mod diff;
 mod doctor;
 mod init;
+mod inputs;
 mod manual;
 mod merge;
 pub mod output;

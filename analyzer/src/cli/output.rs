@@ -5,13 +5,12 @@ use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use super::inputs;
 use crate::accept::{self, AllowList, Baseline};
 use crate::cleanup::{Draft, write_file};
 use crate::problem::{Context, Problem, Result, tell};
 use crate::render::{self, Style, Subject, in_cells};
-use crate::report::{
-    Expectation, Report, Requirements, Stored, SuiteReport, Verdict, repository_root,
-};
+use crate::report::{Expectation, Report, Requirements, Stored, SuiteReport, Verdict, checkout_of};
 use crate::suite::SuiteFile;
 
 /// A form of the report.
@@ -62,6 +61,7 @@ pub struct Reporter {
     out: Option<PathBuf>,
     verbose: bool,
     source_root: Option<PathBuf>,
+    started_in: PathBuf,
     requirements: Requirements,
     allowed: AllowList,
     /// By cell. One harness's has no name.
@@ -99,6 +99,7 @@ impl ReportOptions {
             format: self.format,
             verbose: self.verbose,
             source_root: root.transpose()?,
+            started_in: std::env::current_dir().unwrap_or_default(),
             baselines: baselines.transpose()?.unwrap_or_default(),
             out: self.out.as_deref().map(|out| self.check_out(out)).transpose()?,
             requirements,
@@ -108,24 +109,12 @@ impl ReportOptions {
 
     fn check_out(&self, out: &Path) -> Result<PathBuf> {
         // A baseline that is replaced by a failing report would accept its new leaks next time.
-        self.allow.iter().chain(&self.baseline).try_for_each(|input| self.keep(input))?;
+        inputs::keep("--out", out, self.allow.iter().chain(&self.baseline))?;
         // A device or a pipe cannot be tried without being used.
         if !out.exists() || out.is_file() || out.is_dir() {
             Draft::new(out, 0o666)?;
         }
         std::path::absolute(out).context(|| format!("cannot write {}", out.display()))
-    }
-
-    /// Refuses to write the report over `input`.
-    pub fn keep(&self, input: &Path) -> Result<()> {
-        let out = self.out.as_ref().and_then(|out| out.canonicalize().ok());
-        if out.is_some_and(|out| {
-            out.is_file() && input.canonicalize().is_ok_and(|input| input == out)
-        }) {
-            let cause = format!("the report would replace {}, which is an input", input.display());
-            return Err(Problem::new(cause, "name another file after --out"));
-        }
-        Ok(())
     }
 }
 
@@ -149,6 +138,8 @@ fn read_baselines(path: &Path, is_suite: bool) -> Result<HashMap<Option<String>,
 impl Reporter {
     /// Applies the user's terms to the report, writes it, and gives the exit code.
     pub fn finish(&self, mut report: Report) -> Result<ExitCode> {
+        // Only now are the libraries known, and the harness behind a trace.
+        self.keep(report.provenance.objects.iter().map(|object| &object.path))?;
         let matched = accept::apply(&mut report, None, &self.allowed, self.baselines.get(&None));
         let unmatched = self.allowed.unmatched(&matched);
         report.warnings.extend(unmatched.iter().map(|origin| AllowList::warning(origin)));
@@ -195,10 +186,19 @@ impl Reporter {
         Ok(ExitCode::from(suite.verdict.exit_code()))
     }
 
+    /// Refuses to write the report over one of `inputs`.
+    pub fn keep(&self, inputs: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<()> {
+        self.out.as_ref().map_or(Ok(()), |out| inputs::keep("--out", out, inputs))
+    }
+
     /// The folder that source paths are relative to.
     pub fn source_root(&self) -> PathBuf {
-        let of_checkout = || repository_root(&std::env::current_dir().unwrap_or_default());
-        self.source_root.clone().unwrap_or_else(of_checkout)
+        // A suite has moved to its file's folder, which need not lie below where it started.
+        let current = std::env::current_dir().unwrap_or_default();
+        let start = Some(self.started_in.as_path())
+            .filter(|start| start.parent().is_some() && current.starts_with(start));
+        let root = self.source_root.as_deref().or_else(|| checkout_of(&current)).or(start);
+        root.unwrap_or(&current).to_owned()
     }
 
     fn is_on_terminal(&self) -> bool {

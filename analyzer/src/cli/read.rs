@@ -20,6 +20,8 @@ pub struct Read {
 impl Read {
     /// Reads the files, and reports.
     pub fn run(self) -> Result<ExitCode> {
-        self.report.load()?.finish(taint::read(&self.files)?)
+        let reporter = self.report.load()?;
+        reporter.keep(&self.files)?;
+        reporter.finish(taint::read(&self.files)?)
     }
 }

@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
+use super::inputs;
 use crate::cleanup::{Draft, cannot_write};
 use crate::diff::run_warnings;
 use crate::launch::{Harness, Invocation};
-use crate::problem::{Problem, Result, tell};
+use crate::problem::{Result, tell};
 use crate::record::{DEFAULT_RUNS, record, write_fixed_runs};
 use crate::secrets::SecretOptions;
 use crate::symbolise::Objects;
@@ -29,14 +30,12 @@ impl Record {
     pub fn run(self) -> Result<ExitCode> {
         let secrets = self.secrets.resolve(DEFAULT_RUNS)?;
         super::limit_threads(self.invocation.options.jobs)?;
-        let harness = Harness::new(self.invocation)?;
         let name = self.out.as_deref().unwrap_or(Path::new("b.trace"));
-        if name.canonicalize().is_ok_and(|path| path == harness.program) {
-            return Err(Problem::new(
-                format!("{} is the harness itself", name.display()),
-                "give -o the name of the trace to write",
-            ));
+        let read = inputs::of_harness(&self.invocation, &self.secrets.specs);
+        for output in [name].into_iter().chain(self.out.is_none().then_some(Path::new("a.trace"))) {
+            inputs::keep("--out", output, &read)?;
         }
+        let harness = Harness::new(self.invocation)?;
         let mut drafts = vec![Draft::new(name, PRIVATE)?];
         let (reader, manifest) =
             record(&harness, &secrets, &Objects::default(), &drafts[0].file, name)?;

@@ -2,6 +2,7 @@
 
 use std::process::ExitCode;
 
+use super::inputs;
 use super::output::ReportOptions;
 use crate::isa::Isa;
 use crate::launch::{Harness, Invocation};
@@ -26,6 +27,7 @@ impl Run {
     /// Runs the harness under memcheck, and reports.
     pub fn run(self) -> Result<ExitCode> {
         let reporter = self.report.load()?;
+        reporter.keep(inputs::of_harness(&self.invocation, &self.secrets.specs))?;
         let secrets = self.secrets.resolve(taint::DEFAULT_RUNS)?;
         let harness = Harness::new(self.invocation)?;
         let objects = Objects::default();

@@ -10,7 +10,7 @@ use crate::cleanup::{cannot_write, write_file};
 use crate::launch::LaunchOptions;
 use crate::problem::{Context, Problem, Result, printable, tell};
 use crate::render;
-use crate::report::{Plan, Shard, SuiteReport, from_root};
+use crate::report::{Plan, Shard, SuiteReport, checkout_of, from_root};
 use crate::suite::{Job, Runner, SuiteFile, select};
 
 const DEFAULT_FILE: &str = "vestigia.toml";
@@ -61,8 +61,10 @@ impl Suite {
         let file = SuiteFile::read(&path)?;
         let planned = select(file.jobs()?, &self.only)?;
         let chosen = self.choose(&planned)?;
-        self.report.keep(&path)?;
         let reporter = self.report.load_for_suite(Some(&file))?;
+        reporter.keep(file.inputs())?;
+        reporter.keep(self.qemu.iter().chain(&self.valgrind))?;
+        file.idle_cpus()?.iter().for_each(|warning| tell("warning", warning));
         if self.list {
             return self.list(&chosen, &reporter);
         }
@@ -135,6 +137,8 @@ impl Suite {
             jobs: self.jobs.or_else(cores).map_or(1, usize::from),
             build_folder: build_folder.unwrap_or(DEFAULT_BUILD_FOLDER.into()),
             source_root: reporter.source_root(),
+            tree_lock: checkout_of(&absolute(Path::new("."))?)
+                .map_or(file.to_owned(), |checkout| checkout.join(".git")),
         })
     }
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 use ct_timing::Config;
 use vestigia_trace::secret::Secret;
 
+use super::inputs;
 use crate::cleanup::{Draft, write_file};
 use crate::launch::{Invocation, LaunchOptions};
 use crate::problem::{Context, Problem, Result, tell};
@@ -143,8 +144,13 @@ impl Time {
         if extension.is_some_and(|extension| !extension.eq_ignore_ascii_case("svg")) {
             return Err(Problem::new("--plot draws SVG only", "name a file that ends in .svg"));
         }
-        if self.plot.is_some() && self.plot == self.out {
+        let both = self.plot.as_ref().zip(self.out.as_ref());
+        if both.is_some_and(|(plot, out)| inputs::is_one_file(plot, out)) {
             return Err(Problem::new("--plot and --out name the same file", "name two files"));
+        }
+        let read = inputs::of_harness(&self.invocation, std::slice::from_ref(&self.secret));
+        for (flag, output) in [("--out", &self.out), ("--plot", &self.plot)] {
+            output.iter().try_for_each(|output| inputs::keep(flag, output, &read))?;
         }
         let mut files =
             self.out.iter().chain(&self.plot).filter(|path| !path.exists() || path.is_dir());

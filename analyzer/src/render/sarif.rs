@@ -130,8 +130,10 @@ fn description(finding: &Finding<'_>) -> String {
     } else {
         format!(", {}).", words::in_cells(&cells))
     };
-    for note in finding.distinct(|site| site.note.as_ref()).iter().take(1) {
-        text += &format!("\nNote: {note}");
+    for note in
+        words::notes("Note", finding.members.iter().map(|member| member.site)).iter().take(1)
+    {
+        text += &format!("\n{note}");
     }
     if let Some(command) = finding.members.iter().find_map(Member::reproduction) {
         text += &format!("\nReproduce: {command}");
@@ -201,7 +203,11 @@ fn location(frame: &StackFrame, root: &Path) -> Value {
 }
 
 fn artifact(file: &str, root: &Path) -> Value {
-    let path = from_root(file.trim_start_matches("./"), root);
+    let mut path = from_root(file.trim_start_matches("./"), root);
+    // SARIF's URIs may not hold `..`.
+    if path.starts_with("../") {
+        path = from_root(&root.join(path).to_string_lossy(), root);
+    }
     let uri = utf8_percent_encode(&path, ESCAPED_IN_PATHS);
     match path.starts_with('/') {
         true => json!({"uri": format!("file://{uri}")}),

@@ -162,6 +162,6 @@ impl<'a> Finding<'a> {
 
 impl Member<'_> {
     pub fn reproduction(&self) -> Option<String> {
-        Some(words::reproduction(self.site.witness.as_ref()?, &self.report.provenance))
+        words::reproduction(self.site, &self.report.provenance)
     }
 }

@@ -102,13 +102,8 @@ fn source_line(page: &mut Page<'_>, suite: &SuiteReport, findings: &[Finding<'_>
     let reasons = findings.iter().flat_map(|finding| finding.distinct(|site| site.reason.as_ref()));
     let reasons = BTreeSet::from_iter(reasons.map(|reason| format!("reason: {reason}")));
     page.list(&margin, &Vec::from_iter(reasons), 1);
-    let notes = findings.iter().flat_map(|finding| finding.distinct(|site| site.note.as_ref()));
-    page.list(
-        &margin,
-        &Vec::from_iter(BTreeSet::from_iter(notes.map(|note| format!("note: {note}")))),
-        1,
-    );
     let mut members = findings.iter().flat_map(|finding| &finding.members);
+    page.list(&margin, &words::notes("note", members.clone().map(|member| member.site)), 1);
     if let Some(command) = members.find_map(Member::reproduction).filter(|_| status == Status::Leak)
     {
         page.list(&margin, &[format!("reproduce: {command}")], 1);

@@ -158,9 +158,9 @@ fn remarks(page: &mut Page<'_>, group: &Group<'_>, margin: &str, provenance: &Pr
         texts.map(|text| format!("{label}: {text}")).collect()
     };
     page.list(margin, &distinct("reason", &|site| site.reason.clone()), REMARKS);
-    page.list(margin, &distinct("note", &|site| site.note.clone()), REMARKS);
+    page.list(margin, &words::notes("note", group.sites.iter().copied()), REMARKS);
     if group.status == Status::Leak || page.style.verbose {
-        let command = |site: &Site| Some(words::reproduction(site.witness.as_ref()?, provenance));
+        let command = |site: &Site| words::reproduction(site, provenance);
         let mut commands = distinct("reproduce", &command);
         commands.truncate(if page.style.verbose { commands.len() } else { 1 });
         page.list(margin, &commands, 1);

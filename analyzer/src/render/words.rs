@@ -1,9 +1,10 @@
 //! The phrases that the formats share.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
-use crate::findings::{Class, Instrument, Provenance, SecretsTried, Status, Witness};
+use crate::findings::{Class, Instrument, Provenance, SecretsTried, Status};
+use crate::problem::printable;
 use crate::report::{
     CellReport, Expectation, Report, Site, Stack, StackFrame, SuiteReport, Verdict,
 };
@@ -106,15 +107,44 @@ pub fn evidence(site: &Site) -> String {
     format!("{}, seen by {}", counted(site.count, "time"), listed(seen_by))
 }
 
-/// The shell command that shows a witness's two secrets behaving differently.
-pub fn reproduction(witness: &Witness, provenance: &Provenance) -> String {
+/// The distinct notes of `sites`, each after `label`, and saying so if it is not about them all.
+pub fn notes<'a>(label: &str, sites: impl IntoIterator<Item = &'a Site>) -> Vec<String> {
+    let mut seen = HashSet::new();
+    let sites = sites.into_iter().filter(|site| seen.insert(std::ptr::from_ref(*site)));
+    let (mut counts, mut total) = (BTreeMap::<&str, usize>::new(), 0);
+    for site in sites {
+        total += 1;
+        site.note.iter().for_each(|note| *counts.entry(note).or_default() += 1);
+    }
+    let labelled = |(note, count)| match count == total {
+        true => format!("{label}: {note}"),
+        false => format!("{label} on {count} of {total} sites: {note}"),
+    };
+    counts.into_iter().map(labelled).collect()
+}
+
+/// The shell command that shows the two secrets of a site's witness behaving differently.
+pub fn reproduction(site: &Site, provenance: &Provenance) -> Option<String> {
+    let witness = site.witness.as_ref()?;
+    let (command, options) = match &site.rerun {
+        Some(rerun) => (&rerun.command, &rerun.options),
+        None => (&provenance.command, &provenance.options),
+    };
     let secrets = witness.secrets.iter().flat_map(|secret| ["--secret", secret]);
-    let options = provenance.options.iter().map(String::as_str).chain(secrets);
-    let words = options.chain(["--"]).chain(provenance.command.iter().map(String::as_str));
-    let words = shlex::Quoter::new().allow_nul(true).join(words).unwrap_or_default();
+    let options = options.iter().map(String::as_str).chain(secrets);
+    let words = options.chain(["--"]).chain(command.iter().map(String::as_str));
+    let words = Vec::from_iter(words.map(shell_word)).join(" ");
     let has_given = witness.secrets.iter().any(|secret| secret.starts_with("given:"));
     let hint = if has_given { "  # for given:N, put your own Nth hex: or file: value" } else { "" };
-    format!("vestigia record {words} && vestigia diff a.trace b.trace{hint}")
+    Some(format!("vestigia record {words} && vestigia diff a.trace b.trace{hint}"))
+}
+
+/// `word` in quotes. Reports show a control character as an escape, which only `$'..'` reads back.
+fn shell_word(word: &str) -> String {
+    if word.contains('\n') || printable(word) != word {
+        return format!("$'{}'", word.as_bytes().escape_ascii());
+    }
+    shlex::try_quote(word).unwrap_or_default().into_owned()
 }
 
 /// What follows the verdict's name.

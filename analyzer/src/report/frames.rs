@@ -34,9 +34,10 @@ const RUNTIME_FOLDERS: [&str; 9] = [
 /// underscores before them and a variant after.
 const RUNTIME_FUNCTIONS: &str = "aeabi bcmp calloc divdi3 divmoddi4 divsi3 divti3 free int_free \
     int_malloc IO libc malloc memchr memcmp memcmpeq memcpy memmove memset moddi3 modti3 printf \
-    puts read realloc strchr strcmp strcpy strlen strncmp sysmalloc udivdi3 udivmoddi4 \
+    puts read realloc rust_alloc rust_dealloc rust_realloc \
+    strchr strcmp strcpy strlen strncmp sysmalloc udivdi3 udivmoddi4 \
     udivmodti4 udivsi3 udivti3 umoddi3 umodti3 unlink_chunk vfprintf write";
-const RUST_CRATES: [&str; 4] = ["core::", "alloc::", "std::", "compiler_builtins::"];
+const RUST_CRATES: [&str; 5] = ["__rustc::", "core::", "alloc::", "std::", "compiler_builtins::"];
 
 /// An address in an ELF file, written in hex.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -64,6 +65,13 @@ pub struct StackFrame {
     /// The text of the line, for a site's innermost and leading frames.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<String>,
+    /// The other functions that the compiler folded into this one, which this frame may be of.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub folded: Vec<String>,
+    /// For the owner of a site in the runtime, the function that it really called, if that one
+    /// went on by a tail call and so left no frame.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub through: Option<Box<StackFrame>>,
 }
 
 /// An instruction's inlined frames, innermost first, and then its callers'.
@@ -79,6 +87,8 @@ static UNKNOWN: StackFrame = StackFrame {
     object: None,
     offset: None,
     source: None,
+    folded: Vec::new(),
+    through: None,
 };
 
 impl Stack {

@@ -15,14 +15,14 @@ use serde::{Deserialize, Serialize};
 
 pub use frames::{Offset, Stack, StackFrame};
 pub use names::Names;
-pub use source::{Sources, from_root, repository_root};
+pub use source::{Sources, checkout_of, from_root};
 pub use stored::Stored;
 pub use suite::{
     Cell, CellReport, Expectation, LeakingLine, Plan, SUITE_SCHEMA, Shard, SuiteReport,
 };
 pub use unchecked::{Requirements, UNCHECKED_NAMES};
 
-use crate::findings::{Class, Footprint, Instrument, Provenance, Status, Witness};
+use crate::findings::{Class, Footprint, Instrument, Provenance, Rerun, Status, Witness};
 use crate::problem::Problem;
 
 /// The `schema` of a [`Report`].
@@ -104,6 +104,9 @@ pub struct Site {
     pub more_stacks: bool,
     /// Two secrets that show it.
     pub witness: Option<Witness>,
+    /// The harness that they show it in, if there are several.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rerun: Option<Rerun>,
     /// For an address site, what was touched.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub footprint: Option<Footprint>,
@@ -220,7 +223,9 @@ impl Report {
         let (files, stacks): (Vec<_>, Vec<_>) =
             self.sites.iter_mut().map(|site| (&mut site.file, &mut site.stacks)).unzip();
         let stacks = stacks.into_iter().flatten().chain(gaps).chain(others).chain(doubts);
-        let frames = stacks.flat_map(|stack| &mut stack.0).map(|frame| &mut frame.file);
+        let frames = stacks.flat_map(|stack| &mut stack.0).flat_map(|frame| {
+            frame.through.iter_mut().map(|callee| &mut callee.file).chain([&mut frame.file])
+        });
         let objects = self.provenance.objects.iter_mut().map(|object| &mut object.path);
         for path in frames.chain(files).flatten().chain(objects) {
             *path = from_root(path, root);

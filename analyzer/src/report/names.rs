@@ -3,7 +3,7 @@
 use super::{Listed, Offset};
 use crate::findings::{LinkAddr, Location};
 use crate::problem::Result;
-use crate::symbolise::{Frame, Objects};
+use crate::symbolise::{Callee, Frame, Objects};
 
 /// How many instructions a disassembly shows on each side of a site.
 const NEIGHBOURS: usize = 3;
@@ -23,6 +23,16 @@ pub trait Names {
     fn disassembly(&self, _at: &Location) -> Vec<Listed> {
         Vec::new()
     }
+
+    /// The functions that share the instruction, if several were folded into one.
+    fn folded(&self, _at: &Location) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// What the call at `call` calls, if that is known and not a function of `inner`'s library.
+    fn callee(&self, _call: &Location, _inner: &Location) -> Option<Callee> {
+        None
+    }
 }
 
 impl Names for Objects {
@@ -34,5 +44,20 @@ impl Names for Objects {
         let object = at.object.as_ref().and_then(|path| self.open(path).ok());
         let listing = object.iter().flat_map(|object| object.listing_around(at.offset, NEIGHBOURS));
         listing.map(|(at, instruction)| Listed { offset: Offset(at.0), instruction }).collect()
+    }
+
+    fn folded(&self, at: &Location) -> Vec<String> {
+        let object = at.object.as_ref().and_then(|path| self.open(path).ok());
+        object.map(|object| object.folded_at(at.offset)).unwrap_or_default()
+    }
+
+    fn callee(&self, call: &Location, inner: &Location) -> Option<Callee> {
+        let open = |at: &Location| self.open(at.object.as_ref()?).ok();
+        open(call)?.callee(call.offset).filter(|callee| match callee {
+            Callee::Imported { symbol, .. } => {
+                open(inner).is_none_or(|object| object.symbol_addresses(&[symbol]).is_empty())
+            }
+            Callee::Own(_) => true,
+        })
     }
 }

@@ -1,13 +1,15 @@
 //! From findings to a report.
 
 use std::collections::{BTreeSet, HashMap};
+use std::path::Path;
+use std::sync::Arc;
 
 use super::{
     Doubt, Names, Offset, OtherError, Report, Site, Sources, Stack, StackFrame, Unchecked,
 };
 use crate::findings::{Class, Findings, Instrument, LinkAddr, Location, RawSite};
 use crate::problem::Result;
-use crate::symbolise::{Frame, Objects};
+use crate::symbolise::{Callee, Frame, Objects};
 use crate::taint;
 
 impl Report {
@@ -23,6 +25,7 @@ impl Report {
         let mut namer = Namer {
             names,
             named: HashMap::new(),
+            tail_callers: HashMap::new(),
             sources: Sources::default(),
             failures: BTreeSet::new(),
         };
@@ -58,9 +61,13 @@ impl Report {
     }
 }
 
+/// A call instruction, and the object that it led into.
+type Call = (Location, Option<Arc<Path>>);
+
 struct Namer<'a> {
     names: &'a dyn Names,
     named: HashMap<Location, Vec<StackFrame>>,
+    tail_callers: HashMap<Call, Option<Box<StackFrame>>>,
     sources: Sources,
     failures: BTreeSet<String>,
 }
@@ -79,7 +86,9 @@ impl Namer<'_> {
         }
         let mut stacks = BTreeSet::new();
         for callers in &raw.callers {
-            let mut stack = self.stack([&raw.at].into_iter().chain(callers));
+            let locations = Vec::from_iter([&raw.at].into_iter().chain(callers));
+            let mut stack = self.stack(locations.iter().copied());
+            self.mark_tail_call(&mut stack, &locations);
             self.quote_source(&mut stack);
             stacks.insert(stack);
         }
@@ -104,6 +113,7 @@ impl Namer<'_> {
             stacks: stacks.into_iter().collect(),
             more_stacks,
             witness: raw.witness,
+            rerun: raw.rerun,
             footprint: raw.footprint,
             disassembly,
         }
@@ -113,7 +123,7 @@ impl Namer<'_> {
     /// brace. No brace looks up or divides, so the site takes the line of the code before it.
     fn move_off_closing_brace(&mut self, at: &Location) {
         const LOOK_BACK_BYTES: u64 = 64;
-        let mut frames = self.frames(at);
+        let mut frames = self.frames_with_folded(at);
         let Some(StackFrame { file: Some(file), line: Some(line), function, .. }) =
             frames.first().cloned()
         else {
@@ -136,6 +146,34 @@ impl Namer<'_> {
         }
     }
 
+    /// `return memcmp(..)` leaves no frame, so the caller's caller seems to have called `memcmp`.
+    fn mark_tail_call(&mut self, stack: &mut Stack, locations: &[&Location]) {
+        let owner = stack.owner_depth();
+        let calls = stack.0.iter().take(owner).filter(|frame| !frame.inlined).count();
+        let Some(&[inner, call]) = calls.checked_sub(1).and_then(|at| locations.get(at..=calls))
+        else {
+            return;
+        };
+        let key = (call.clone(), inner.object.clone());
+        let through = self.tail_callers.get(&key).cloned().unwrap_or_else(|| {
+            self.callee(call, inner).filter(|callee| !callee.is_runtime()).map(Box::new)
+        });
+        if let Some(owner) = stack.0.get_mut(owner) {
+            owner.through.clone_from(&through);
+        }
+        self.tail_callers.insert(key, through);
+    }
+
+    fn callee(&mut self, call: &Location, inner: &Location) -> Option<StackFrame> {
+        match self.names.callee(call, inner)? {
+            Callee::Own(offset) => self.frames(&Location { offset, ..call.clone() }).pop(),
+            Callee::Imported { symbol, library } => {
+                let function = Some(addr2line::demangle_auto(symbol.into(), None).into_owned());
+                Some(StackFrame { function, object: library, ..StackFrame::default() })
+            }
+        }
+    }
+
     fn quote_source(&mut self, stack: &mut Stack) {
         for depth in [0, stack.lead_depth()] {
             if let Some(StackFrame { file: Some(file), line: Some(line), source, .. }) =
@@ -154,12 +192,24 @@ impl Namer<'_> {
         let mut stack = Stack::default();
         for at in locations {
             if !self.named.contains_key(at) {
-                let frames = self.frames(at);
+                let frames = self.frames_with_folded(at);
                 self.named.insert(at.clone(), frames);
             }
             stack.0.extend(self.named.get(at).into_iter().flatten().cloned());
         }
         stack
+    }
+
+    fn frames_with_folded(&mut self, at: &Location) -> Vec<StackFrame> {
+        let mut frames = self.frames(at);
+        if let Some(outermost) = frames.last_mut().filter(|frame| !frame.is_runtime()) {
+            // Overloads and clones have one name in an allow list.
+            let stem = |name: &str| name.split(['(', '.']).next().map(str::to_owned);
+            let mut folded = self.names.folded(at);
+            folded.retain(|name| stem(name) != stem(outermost.name()));
+            outermost.folded = folded;
+        }
+        frames
     }
 
     fn frames(&mut self, at: &Location) -> Vec<StackFrame> {
@@ -171,7 +221,16 @@ impl Namer<'_> {
         let offset = self.names.offset(at).map(|offset| Offset(offset.0));
         let place = |Frame { function, file, line, column, inlined }| {
             let object = object_name(at);
-            StackFrame { function, file, line, column, inlined, object, offset, source: None }
+            StackFrame {
+                function,
+                file,
+                line,
+                column,
+                inlined,
+                object,
+                offset,
+                ..StackFrame::default()
+            }
         };
         frames.into_iter().map(place).collect()
     }

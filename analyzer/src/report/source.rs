@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 /// A larger file is not quoted.
 const MAX_FILE_BYTES: u64 = 32 << 20;
@@ -32,16 +32,31 @@ fn read(file: &str) -> Option<Vec<String>> {
     Some(lines.map(|line| line.trim_end().chars().take(MAX_LINE_CHARACTERS).collect()).collect())
 }
 
-/// The top of the Git checkout that holds `folder`, or else `folder`.
-pub fn repository_root(folder: &Path) -> PathBuf {
-    folder.ancestors().find(|above| above.join(".git").exists()).unwrap_or(folder).to_owned()
+/// The top of the Git checkout that holds `folder`.
+pub fn checkout_of(folder: &Path) -> Option<&Path> {
+    folder.ancestors().find(|above| above.join(".git").exists())
 }
 
-/// `file` as seen from the canonical folder `root` if it lies below, and otherwise as it is.
+/// `file` as seen from the canonical folder `root` if it lies below. Only its start may be `..`.
 pub fn from_root(file: &str, root: &Path) -> String {
     let path = Path::new(file);
     // A compiler states the path that it was given, with any `..` and symbolic links.
     let real = path.is_absolute().then(|| fs::canonicalize(path).ok()).flatten();
-    let below = real.as_deref().unwrap_or(path).strip_prefix(root).ok();
-    below.filter(|_| root.parent().is_some()).and_then(Path::to_str).unwrap_or(file).to_owned()
+    let real = real.unwrap_or_else(|| without_parents(path));
+    let below = real.strip_prefix(root).ok().filter(|_| root.parent().is_some());
+    let climbs = path.components().any(|part| part == Component::ParentDir);
+    below.or(climbs.then_some(&real)).and_then(Path::to_str).unwrap_or(file).to_owned()
+}
+
+fn without_parents(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::ParentDir if plain.file_name().is_some() || plain.has_root() => {
+                plain.pop();
+            }
+            part => plain.push(part),
+        }
+    }
+    plain
 }

@@ -11,6 +11,8 @@ use crate::problem::Problem;
 
 /// The `schema` of a [`SuiteReport`].
 pub const SUITE_SCHEMA: &str = "vestigia/suite-v1";
+const IGNORES_CC: &str = "different compilers gave the same binary, so the `build` script seems to \
+    ignore CC; run make as in make -B CC=\"$CC\" CFLAGS=\"$CFLAGS\"";
 
 /// The result of a suite, or of a part of one.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -135,6 +137,19 @@ impl CellReport {
         }
     }
 
+    /// The harness with the hashes of all that ran, and the compiler's version. That is without
+    /// the command's name, since `cc` and `gcc` may be one compiler.
+    fn build(&self) -> Option<((&str, Vec<&str>), &str)> {
+        let provenance = &self.report.provenance;
+        let version = provenance.versions.get("compiler")?;
+        let version = version
+            .split_once(" (")
+            .filter(|(name, _)| !name.contains(' '))
+            .map_or(version.as_str(), |(_, rest)| rest);
+        let hashes = Vec::from_iter(provenance.objects.iter().map(|it| it.sha256.as_str()));
+        (!hashes.is_empty()).then_some(((&self.cell.harness, hashes), version))
+    }
+
     fn judge(&mut self) {
         self.report.judge();
         self.verdict = match (self.cell.expect, self.report.verdict) {
@@ -209,7 +224,15 @@ impl SuiteReport {
 
     /// Each distinct warning, with the cells that have it.
     pub fn warnings(&self) -> BTreeMap<String, Vec<&str>> {
-        self.by_cells(|cell| cell.report.warnings.clone())
+        let mut compilers = BTreeMap::<_, BTreeSet<_>>::new();
+        for (build, compiler) in self.cells.iter().filter_map(CellReport::build) {
+            compilers.entry(build).or_default().insert(compiler);
+        }
+        self.by_cells(|cell| {
+            let sharers = cell.build().and_then(|(build, _)| compilers.get(&build));
+            let warning = sharers.filter(|them| them.len() > 1).map(|_| IGNORES_CC.to_owned());
+            cell.report.warnings.iter().cloned().chain(warning).collect()
+        })
     }
 
     /// Each distinct item that `items_of` gives, with the names of the cells that gave it.

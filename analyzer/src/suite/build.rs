@@ -31,6 +31,7 @@ pub struct Built {
     pub executables: Vec<PathBuf>,
     /// The first line of the compiler's `--version`.
     pub compiler: Option<String>,
+    pub warnings: Vec<String>,
 }
 
 impl Workshop {
@@ -40,11 +41,8 @@ impl Workshop {
         let readable: String = name.replace("/-", "/").chars().map(plain).take(80).collect();
         let folder =
             build_folder.join(format!("{readable}-{}", hex::encode(&Sha256::digest(name)[..4])));
-        let lock = fs::create_dir_all(&folder).and_then(|()| File::open(&folder));
-        let lock = lock.map_err(|error| cannot_write(&folder, error))?;
-        let lock = Flock::lock(lock, FlockArg::LockExclusive)
-            .map_err(|(_, error)| cannot_write(&folder, error))?;
-        Ok(Self { folder, _lock: lock })
+        fs::create_dir_all(&folder).map_err(|error| cannot_write(&folder, error))?;
+        Ok(Self { _lock: lock(&folder, FlockArg::LockExclusive)?, folder })
     }
 
     pub fn build(&self, job: &Job<'_>) -> Result<Built> {
@@ -61,16 +59,20 @@ impl Workshop {
             Some(script) => (script_command(job, script, &work, &program)?, driver(job, false)),
             None => compiler_command(job, &work, &program),
         };
+        let compiler =
+            match self.run("the compiler's --version", command_of(&driver).arg("--version")) {
+                // A script that ignores CC would pass in the name of a compiler that never ran.
+                Err(problem) if job.harness.build.is_some() => return Err(problem),
+                version => version.ok().and_then(|text| Some(text.lines().next()?.to_owned())),
+            };
         // A compiler that is killed leaves its temporary files behind.
         let scratch = Temporary::folder()?;
-        self.run(command.env("TMPDIR", scratch.path()))?;
+        self.run("the build", command.env("TMPDIR", scratch.path()))?;
         if !program.is_file() {
             let cure = "make it write the harness to \"$VESTIGIA_OUT\"";
             return Err(Problem::new("the build succeeded, but wrote no harness", cure));
         }
-        let version = self.run(command_of(&driver).arg("--version")).ok();
-        let compiler = version.and_then(|text| Some(text.lines().next()?.to_owned()));
-        Ok(Built { executables: vec![program], compiler })
+        Ok(Built { executables: vec![program], compiler, warnings: Vec::new() })
     }
 
     fn build_with_cargo(&self, job: &Job<'_>, mut selection: cargo::Selection) -> Result<Built> {
@@ -78,11 +80,12 @@ impl Workshop {
         selection.target =
             (Some(job.cell.isa) != Isa::host()).then(|| job.cell.isa.rust_target().to_owned());
         let build = cargo::Build { selection, rustflags: job.flags.0.clone(), is_shown: false };
-        Ok(Built { executables: cargo::build(&build)?, compiler: None })
+        let cargo::Programs { executables, warnings } = cargo::build(&build)?;
+        Ok(Built { executables, compiler: None, warnings })
     }
 
     /// Runs a command that must succeed, and gives all that it wrote.
-    fn run(&self, command: &mut Command) -> Result<String> {
+    fn run(&self, what: &str, command: &mut Command) -> Result<String> {
         // A file and not a pipe, which a compiler cache's daemon would hold open.
         let path = self.folder.join("output.log");
         let log = File::create(&path).and_then(|log| Ok((log.try_clone()?, log)));
@@ -102,10 +105,16 @@ impl Workshop {
             None => "did not end within an hour".to_owned(),
         };
         Err(Problem::new(
-            format!("the build {how}:\n{}", both_ends(&output)).trim_end(),
+            format!("{what} {how}:\n{}", both_ends(&output)).trim_end(),
             "mend the build, or leave its cells out with an [[exclude]] table",
         ))
     }
+}
+
+/// Waits for a lock on a file or folder, which lasts until the result is dropped.
+pub fn lock(path: &Path, kind: FlockArg) -> Result<Flock<File>> {
+    let action = || format!("cannot lock {}", path.display());
+    Flock::lock(File::open(path).context(action)?, kind).map_err(|(_, error)| error).context(action)
 }
 
 fn compiler_command(job: &Job<'_>, work: &Path, program: &Path) -> (Command, Vec<String>) {
@@ -134,14 +143,24 @@ fn script_command(job: &Job<'_>, script: &str, work: &Path, program: &Path) -> R
     let absolute = |path: &Path| {
         std::path::absolute(path).map(OsString::from).context(|| "cannot find the current folder")
     };
-    let flags = format!("-g {}", job.flags.0.join(" "));
+    let flags = format!("-g {}", for_make(&job.flags.0));
     let mut command = Command::new("sh");
     command.args(["-e", "-c", script]);
-    command.env("CC", driver(job, false).join(" ")).env("CXX", driver(job, true).join(" "));
+    command.env("CC", for_make(&driver(job, false))).env("CXX", for_make(&driver(job, true)));
     command.env("CFLAGS", &flags).env("CXXFLAGS", &flags);
     command.env("VESTIGIA_ISA", job.cell.isa.name()).env("VESTIGIA_TRIPLE", job.cell.isa.triple());
     command.env("VESTIGIA_BUILD", absolute(work)?).env("VESTIGIA_OUT", absolute(program)?);
     Ok(command)
+}
+
+/// Make reads quotes in a variable and a bare `$CFLAGS` does not, so only a word that would
+/// otherwise be split has them.
+fn for_make(words: &[String]) -> String {
+    let quoted = words.iter().map(|word| match shlex::try_quote(word) {
+        Ok(quoted) if word.contains(char::is_whitespace) => quoted,
+        _ => word.into(),
+    });
+    Vec::from_iter(quoted).join(" ")
 }
 
 fn command_of(words: &[String]) -> Command {

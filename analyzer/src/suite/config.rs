@@ -13,6 +13,7 @@ use super::values::{CargoFlags, IsaName, Timeout, Words};
 use crate::accept::{AllowEntry, AllowList};
 use crate::problem::{Problem, Result};
 use crate::report::{Expectation, Requirements};
+use crate::secrets::secret_file;
 
 /// A suite file that has been read, and can give the line of any of its values.
 pub struct SuiteFile {
@@ -65,7 +66,7 @@ pub(super) struct HarnessTable {
     pub cpus: Option<BTreeMap<IsaName, Spanned<Vec<String>>>>,
 
     #[serde(default)]
-    pub args: Vec<String>,
+    pub args: Words,
     #[serde(default)]
     pub env: BTreeMap<String, String>,
     pub stdin: Option<PathBuf>,
@@ -74,7 +75,7 @@ pub(super) struct HarnessTable {
     pub timeout: Option<Timeout>,
     #[serde(default)]
     pub secrets: Vec<Spanned<String>>,
-    pub runs: Option<u16>,
+    pub runs: Option<Spanned<u64>>,
 }
 
 #[derive(Deserialize)]
@@ -123,6 +124,17 @@ impl SuiteFile {
         })
     }
 
+    /// The file itself, and those that its harnesses name.
+    pub fn inputs(&self) -> Vec<PathBuf> {
+        let folder = self.path.parent().unwrap_or(&self.path);
+        let named = self.tables.harness.iter().map(Spanned::get_ref).flat_map(|harness| {
+            let sources = harness.sources.iter().flat_map(Spanned::get_ref);
+            let secrets = harness.secrets.iter().filter_map(|spec| secret_file(spec.get_ref()));
+            sources.chain(&harness.stdin).cloned().chain(secrets)
+        });
+        named.map(|path| folder.join(path)).chain([self.path.clone()]).collect()
+    }
+
     /// The SHA-256 of its text, in hex, whatever its line ends.
     pub fn sha256(&self) -> String {
         hex::encode(Sha256::digest(&self.text))
@@ -130,8 +142,15 @@ impl SuiteFile {
 
     pub(super) fn mistake(&self, span: Range<usize>, what: impl Into<String>) -> Problem {
         let line = self.text.lines().nth(self.line_of(span.clone()) - 1).unwrap_or_default();
-        // A line of secrets is not for a log.
-        let shown = if line.contains("hex:") { "" } else { line.trim() };
+        let (mut what, mut shown) = (what.into(), line.trim());
+        // A line of secrets is not for a log, nor is a value that the parser quotes from it.
+        let squeezed = line.to_ascii_lowercase().replace(char::is_whitespace, "");
+        if squeezed.contains("hex:") || squeezed.contains("secrets=") {
+            shown = "";
+            if let Some((first, last)) = what.find(" \"").zip(what.rfind('"')) {
+                what.replace_range(first..=last, "");
+            }
+        }
         let cure =
             format!("correct it there{}{shown:.200}", if shown.is_empty() { "" } else { ": " });
         self.locate(span, Problem::new(what, cure))

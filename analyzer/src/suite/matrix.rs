@@ -9,7 +9,7 @@ use super::values::{IsaName, Words};
 use crate::isa::Isa;
 use crate::problem::{Problem, Result};
 use crate::report::Cell;
-use crate::secrets::parse_spec;
+use crate::secrets::{MAX_RUNS, parse_spec};
 
 /// A matrix larger than this is a mistake.
 const MAX_CELLS: usize = 10_000;
@@ -72,6 +72,28 @@ impl SuiteFile {
         }
     }
 
+    /// A warning for each list of `cpus` whose ISA has no cell. It is no error, since the default
+    /// ISA differs between machines.
+    pub fn idle_cpus(&self) -> Result<Vec<Problem>> {
+        let jobs = self.jobs()?;
+        let harnesses = self.tables.harness.iter().map(Spanned::get_ref);
+        let tables = harnesses.map(|harness| (Some(harness.name.get_ref()), &harness.cpus));
+        let mut warnings = Vec::new();
+        for (name, cpus) in [(None, &self.tables.matrix.cpus)].into_iter().chain(tables) {
+            for (IsaName(isa), list) in cpus.iter().flatten() {
+                let uses_them = |Job { cell, .. }: &Job<'_>| {
+                    cell.isa == *isa && name.is_none_or(|name| *name == cell.harness)
+                };
+                if !jobs.iter().any(uses_them) {
+                    let cause = format!("no cell runs these `cpus`, since none is for {isa}");
+                    let problem = Problem::new(cause, format!("add {isa} to `isas`"));
+                    warnings.push(self.locate(list.span(), problem));
+                }
+            }
+        }
+        Ok(warnings)
+    }
+
     fn check_harness(&self, table: &Spanned<HarnessTable>) -> Result<()> {
         let harness = table.get_ref();
         let name = harness.name.get_ref();
@@ -93,6 +115,9 @@ impl SuiteFile {
         if harness.sources.is_none() && !(harness.cflags.0.is_empty() && harness.libs.0.is_empty())
         {
             return Err(self.mistake(table.span(), "`cflags` and `libs` go only with `sources`"));
+        }
+        if let Some(runs) = harness.runs.as_ref().filter(|runs| *runs.get_ref() > MAX_RUNS) {
+            return Err(self.mistake(runs.span(), format!("`runs` is at most {MAX_RUNS}")));
         }
         self.axis(&harness.sources, &None, Default::default())?;
         harness.secrets.iter().try_for_each(|spec| {
@@ -117,8 +142,7 @@ impl SuiteFile {
             self.axis(&harness.isas, &matrix.isas, IsaName(Isa::host().unwrap_or(Isa::X86_64)))?;
         for compiler in &compilers {
             for isa in &isas {
-                let listed =
-                    harness.cpus.as_ref().or(matrix.cpus.as_ref()).and_then(|all| all.get(isa));
+                let listed = harness.cpus.iter().chain(&matrix.cpus).find_map(|all| all.get(isa));
                 for cpu in self.axis(&listed.cloned(), &None, DEFAULT_CPU.to_owned())? {
                     let cpu = Some(cpu).filter(|cpu| cpu != DEFAULT_CPU);
                     if jobs.len() + flag_sets.len() > MAX_CELLS {
@@ -160,6 +184,11 @@ impl SuiteFile {
 }
 
 impl<'a> Job<'a> {
+    /// A user's build may write in the source tree, so by default nothing runs beside it.
+    pub(super) fn runs_alone(&self) -> bool {
+        self.harness.build.is_some() && !self.harness.parallel
+    }
+
     fn new(
         harness: &'a HarnessTable,
         compiler: &Words,

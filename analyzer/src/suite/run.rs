@@ -5,8 +5,10 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
+use nix::fcntl::FlockArg;
+
 use super::Job;
-use super::build::Workshop;
+use super::build::{Workshop, lock};
 use super::values::IsaName;
 use crate::cargo;
 use crate::launch::{Harness, Invocation, LaunchOptions, sole_progress_bar};
@@ -25,6 +27,9 @@ pub struct Runner {
     pub build_folder: PathBuf,
     /// The folder that paths in the reports are relative to.
     pub source_root: PathBuf,
+    /// What stands for the source tree in a lock with other vestigias: `.git`, or the suite file.
+    /// A lock on the folder itself would hold up every report that is written there.
+    pub tree_lock: PathBuf,
 }
 
 impl Runner {
@@ -32,11 +37,8 @@ impl Runner {
     pub fn run(&self, jobs: &[&Job<'_>]) -> Result<Vec<CellReport>> {
         let progress = sole_progress_bar("cells", jobs.len() as u64);
         let finished = Mutex::new(Vec::new());
-        // A user's build may write in the source tree, so by default nothing runs beside it.
-        let (alone, together): (Vec<_>, Vec<_>) = jobs
-            .iter()
-            .enumerate()
-            .partition(|(_, job)| job.harness.build.is_some() && !job.harness.parallel);
+        let (alone, together): (Vec<_>, Vec<_>) =
+            jobs.iter().enumerate().partition(|(_, job)| job.runs_alone());
         for (batch, width) in [(together, self.jobs), (alone, 1)] {
             let width = width.min(batch.len());
             let queue = Mutex::new(batch.into_iter());
@@ -64,6 +66,8 @@ impl Runner {
 
     fn check(&self, job: &Job<'_>, cores: usize) -> Result<Report> {
         let table = job.harness;
+        let kind = if job.runs_alone() { FlockArg::LockExclusive } else { FlockArg::LockShared };
+        let _tree = lock(&self.tree_lock, kind)?;
         let workshop = Workshop::enter(&self.build_folder, job)?;
         let built = workshop.build(job)?;
         let options = LaunchOptions {
@@ -78,10 +82,10 @@ impl Runner {
         };
         let secrets = SecretOptions {
             specs: table.secrets.iter().map(|spec| spec.get_ref().clone()).collect(),
-            runs: table.runs.map(u64::from),
+            runs: table.runs.as_ref().map(|runs| *runs.get_ref()),
             ..SecretOptions::default()
         };
-        let arguments: Vec<_> = table.args.iter().map(OsString::from).collect();
+        let arguments: Vec<_> = table.args.0.iter().map(OsString::from).collect();
         // Not shared between cells: a user's build may replace a library under the same name.
         let objects = Objects::default();
         let check = |harness: &Harness| crate::check::check(harness, &secrets, &objects);
@@ -97,6 +101,7 @@ impl Runner {
             .provenance
             .versions
             .extend(built.compiler.map(|version| ("compiler".to_owned(), version)));
+        findings.warnings.extend(built.warnings);
         let mut report = Report::new(findings, &objects)?;
         report.make_relative(&self.source_root);
         Ok(report)

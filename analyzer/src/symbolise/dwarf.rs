@@ -46,6 +46,33 @@ impl Dwarf {
         }
         frames
     }
+
+    /// The symbols of the functions that the source file of `address` defines, with or without
+    /// code of their own.
+    pub fn defined_beside(&self, address: u64) -> Vec<String> {
+        let context = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let Some(unit) = context.find_dwarf_and_unit(address).skip_all_loads() else {
+            return Vec::new();
+        };
+        let (mut entries, mut names) = (unit.entries(), Vec::new());
+        while let Ok(Some(entry)) = entries.next_dfs() {
+            if entry.tag() == gimli::DW_TAG_subprogram
+                && entry.attr_value(gimli::DW_AT_declaration).is_none()
+            {
+                // A C++ member's definition leaves its name to its declaration.
+                let declaration = match entry.attr_value(gimli::DW_AT_specification) {
+                    Some(gimli::AttributeValue::UnitRef(offset)) => unit.entry(offset).ok(),
+                    _ => None,
+                };
+                let named = declaration.as_ref().unwrap_or(entry);
+                let name = named.attr_value(gimli::DW_AT_linkage_name);
+                let name = name.or_else(|| named.attr_value(gimli::DW_AT_name));
+                let name = name.and_then(|name| unit.attr_string(name).ok());
+                names.extend(name.map(|name| String::from_utf8_lossy(name.bytes()).into_owned()));
+            }
+        }
+        names
+    }
 }
 
 fn section(elf: &object::File<'_>, id: SectionId) -> object::Result<Reader> {

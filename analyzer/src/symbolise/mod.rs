@@ -2,6 +2,7 @@
 //!
 //! Everything is lazy: debug information is found and read only when an address must be named.
 
+mod calls;
 mod debug_file;
 mod dwarf;
 mod image;
@@ -12,6 +13,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
+pub use calls::Callee;
 pub use object_file::ObjectFile;
 
 use crate::problem::Result;

@@ -1,5 +1,6 @@
 //! One ELF file of code that ran.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::OnceLock;
@@ -181,6 +182,35 @@ impl ObjectFile {
             }
         }
         frames
+    }
+
+    /// The functions of the source that share the code at `address`, if the compiler folded several
+    /// into one. An alias, such as `__read` for `read`, has a symbol but no definition.
+    pub fn folded_at(&self, address: LinkAddr) -> Vec<String> {
+        let debug = self.debug.get_or_init(|| self.load_debug_info());
+        let tables = [self.functions(&self.symbols, Functions::of_symbols), &debug.symbols];
+        let names = tables
+            .into_iter()
+            .filter_map(|table| Some(table.names_at(table.find(address.0)?.range.start)));
+        let names: BTreeSet<_> = names.flatten().collect();
+        let Some(dwarf) = debug.dwarf.as_ref().filter(|_| names.len() > 1) else {
+            return Vec::new();
+        };
+        let demangled = |name: &str| addr2line::demangle_auto(name.into(), None).into_owned();
+        // A clone's symbol has a suffix, and DWARF gives a static C++ function its bare name.
+        let spellings = names.into_iter().flat_map(|name| {
+            let text = demangled(name).replace("(anonymous namespace)", "");
+            let bare = text.split_once('(').and_then(|(path, _)| path.rsplit("::").next());
+            [Some(name), name.split('.').next(), bare].map(|it| it.map(str::to_owned))
+        });
+        let spellings: BTreeSet<_> = spellings.flatten().collect();
+        let defined = dwarf.defined_beside(address.0);
+        let folded = defined.iter().filter(|name| spellings.contains(*name));
+        BTreeSet::from_iter(folded.map(|name| demangled(name))).into_iter().collect()
+    }
+
+    pub(super) fn elf(&self) -> Option<object::File<'_>> {
+        self.image.elf()
     }
 
     fn symbol_at(&self, address: LinkAddr) -> Option<&Function> {

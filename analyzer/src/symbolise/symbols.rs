@@ -69,6 +69,12 @@ impl Functions {
         Self(functions)
     }
 
+    /// The names of all the functions that start at `start`.
+    pub fn names_at(&self, start: u64) -> impl Iterator<Item = &str> {
+        let from = self.0.iter().skip(self.0.partition_point(|each| each.range.start < start));
+        from.take_while(move |each| each.range.start == start).filter_map(|it| it.name.as_deref())
+    }
+
     /// The innermost function that holds `address`.
     pub fn find(&self, address: u64) -> Option<&Function> {
         let earlier = self.0.get(..self.0.partition_point(|each| each.range.start <= address))?;

@@ -2,11 +2,12 @@
 
 use vestigia::accept::{self, AllowList, Baseline};
 use vestigia::findings::{Class, Instrument, Status};
+use vestigia::isa::Isa;
 use vestigia::report::{Report, Verdict};
 use vestigia::suite::SuiteFile;
 
 use crate::column;
-use crate::common::Scratch;
+use crate::common::{Outcome, Scratch};
 use crate::invented::Program;
 
 const MAIN: &str = "h|main|/src/h.c|9";
@@ -171,4 +172,104 @@ fn an_allow_file_is_applied_and_its_mistakes_are_placed() {
     }
     scratch.write("other.json", "{\n \"schema\": \"vestigia/trace-v9\",\n \"sites\": []\n}");
     scratch.report(&["--baseline", "other.json"]).refuses(&["other.json:2:", "trace-v9"]);
+}
+
+/// The recorded harness's report under these entries, whose keys are separated by `;`.
+fn with_entries(scratch: &Scratch, entries: &[&str]) -> Outcome {
+    let entry = |keys: &&str| format!("[[allow]]\nreason = 'known'\n{}\n", keys.replace(';', "\n"));
+    scratch.write("allow.toml", String::from_iter(entries.iter().map(entry)));
+    scratch.report(&["--allow", "allow.toml"])
+}
+
+const CHECK_MAC: &str = "#include <string.h>\nvolatile size_t length = 64;
+int check_mac(const void *a, const void *b) { return memcmp(a, b, length); }";
+/// `sample` calls `memcmp` if it has no argument, and else `check_mac`.
+const SAMPLE: &str = "#include \"case.h\"\nextern volatile size_t length;
+int check_mac(const void *, const void *); uint8_t guess[64];
+NOINLINE void sample(uint8_t *k, int is_direct) {
+  if (is_direct) sink = memcmp(k, guess, length); else sink = check_mac(k, guess) + 1;
+}
+int main(int argc, char **argv) { uint8_t k[64] = {0}; vestigia_secret(k, 64); sample(k, argc == 1); }";
+
+#[test]
+fn an_entry_does_not_cover_what_its_callee_reaches_by_a_tail_call() {
+    let shared = &["./libmac.so"][..];
+    let everywhere = Isa::ALL.into_iter().flat_map(|isa| [(isa, &["mac.c"][..]), (isa, shared)]);
+    let variants = [
+        &["mac.c", "-static"][..],
+        &["./libmac.so", "-fno-plt"],
+        &["./libmac.so", "-fcf-protection", "-Wl,-z,ibtplt"],
+    ];
+    for (isa, words) in everywhere.chain(variants.map(|words| (Isa::X86_64, words))) {
+        let (scratch, gcc) = (Scratch::new(), format!("{}-gcc", isa.triple()));
+        scratch.write("mac.c", CHECK_MAC);
+        scratch.write("h.c", SAMPLE);
+        scratch.tool(&gcc, &["-O2", "-g", "-shared", "-fPIC", "mac.c", "-o", "libmac.so"]);
+        scratch.compile(&gcc, &[&["-O2", "h.c"], words].concat());
+        let record = ["record", "--secret=ones", "--", "./h", "mac"];
+        scratch.vestigia(&record[..4]).exits(0);
+        let direct = with_entries(&scratch, &["function = 'sample'"]);
+        assert!(
+            direct.code == Some(0) && direct.stdout.contains("allowed"),
+            "{isa} {words:?} {direct:#?}"
+        );
+
+        scratch.vestigia(&record).exits(0);
+        let text = with_entries(&scratch, &["function = 'sample'"]).stdout;
+        let phrases = ["verdict: leak", "sample called check_mac"];
+        assert!(phrases.iter().all(|it| text.contains(it)), "{isa} {words:?}\n{text}");
+        with_entries(&scratch, &["caller = 'sample'"]).exits(0);
+        with_entries(&scratch, &["object = 'h'"]).exits(i32::from(words[0] != "mac.c"));
+    }
+}
+
+#[test]
+fn memchecks_own_memcmp_is_allowed_only_for_its_real_caller() {
+    let scratch = Scratch::new();
+    scratch.write("mac.c", CHECK_MAC);
+    scratch.write("h.c", SAMPLE);
+    scratch.write("allow.toml", "[[allow]]\nfunction = 'sample'\nreason = 'known'");
+    scratch.compile("gcc", &["-O2", "h.c", "mac.c"]);
+    let run = ["run", "--secret=fixed", "--allow=allow.toml", "--", "./h", "mac"];
+    scratch.vestigia(&run[..5]).exits(0);
+    scratch.vestigia(&run).exits(1);
+}
+
+#[test]
+fn folded_functions_each_need_an_entry_and_aliases_do_not() {
+    let scratch = Scratch::new();
+    let text = "uint8_t box[256];
+        NOINLINE static int blinded(uint8_t x) { return box[x]; }
+        NOINLINE static int keyed(uint8_t x) { return box[x]; }
+        extern int other_name(uint8_t) __attribute__((alias(\"blinded\")));
+        int main(void) { uint8_t k[2] = {0}; vestigia_secret(k, 2); sink = blinded(k[0]); sink = keyed(k[1]); }";
+    let in_cpp = "uint8_t box[256]; namespace { namespace inner {
+        NOINLINE int blinded(uint8_t x) { return box[x]; } NOINLINE int keyed(uint8_t x) { return box[x]; } } }
+        int main() { uint8_t k[2] = {0}; vestigia_secret(k, 2); sink = inner::blinded(k[0]); sink = inner::keyed(k[1]); }";
+    let entries = ["function = 'blinded'", "function = 'keyed'"];
+    for (compiler, text) in [("gcc", text), ("g++", in_cpp)] {
+        scratch.write("h.c", format!("#include \"case.h\"\n{text}"));
+        scratch.compile(compiler, &["-O2", "h.c"]);
+        scratch.record();
+        for entry in entries {
+            let text = with_entries(&scratch, &[entry]).exits(1).stdout;
+            assert!(text.contains("the same code, so each needs an entry"), "{text}");
+        }
+        with_entries(&scratch, &entries).exits(0);
+        with_entries(&scratch, &["file = 'h.c'"]).exits(0);
+    }
+}
+
+#[test]
+fn a_baseline_fails_on_a_new_call_from_a_known_caller() {
+    let scratch = Scratch::new();
+    let above = "NOINLINE void look(uint8_t x) { sink = table[x]; }\n";
+    build_and_record(&scratch, above, "look(k[0]);\n");
+    scratch.json_report(&["-o", "base.json"]).exits(1);
+    build_and_record(&scratch, &format!("\n\n{above}\n"), "sink = 1;\n  look(k[0]);\n");
+    scratch.report(&["--baseline", "base.json"]).exits(0);
+    for body in ["look(k[0]);\nlook(k[1]);\n", "look(k[0]); look(k[1]);\n"] {
+        build_and_record(&scratch, above, body);
+        scratch.report(&["--baseline", "base.json"]).exits(1);
+    }
 }

@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 use vestigia::findings::{Class, Doubt, Gap, Witness};
 use vestigia::isa::Isa;
 use vestigia::problem::Problem;
-use vestigia::render::{self, Style};
+use vestigia::render::{self, Style, Subject};
 use vestigia::report::{Report, Requirements, Stored, Verdict};
 
 use crate::common::{Outcome, Scratch, project_root};
@@ -150,4 +150,69 @@ fn a_stored_report_of_version_1_is_still_read() {
     let path = project_root().join("analyzer/tests/reports/stored/trace-v1.json");
     let Stored::Harness(report) = Stored::read(&path).unwrap() else { panic!("a suite") };
     assert!(text(&report).contains("5 |   return table[x];"));
+}
+
+#[test]
+fn no_output_replaces_an_input() {
+    let scratch = Scratch::new();
+    let names = ["h", "key", "input", "a.trace", "log.xml", "list.toml"];
+    names.iter().for_each(|name| drop(scratch.write(name, "# mine")));
+    std::os::unix::fs::symlink("key", scratch.path().join("link")).unwrap();
+    for command in ["check", "run", "record"] {
+        for out in ["./h", "link", "input"] {
+            let words = [command, "--secret=FILE:key", "--stdin=input", "-o", out, "--", "h"];
+            scratch.vestigia(&words).refuses(&["is an input"]);
+        }
+    }
+    for line in [
+        "record --stdin a.trace -- ./h",
+        "cargo --secret file:key -o key",
+        "diff a.trace -o a.trace",
+        "diff a.trace --allow list.toml -o list.toml",
+        "read log.xml -o log.xml",
+    ] {
+        scratch.vestigia(&Vec::from_iter(line.split(' '))).refuses(&["is an input"]);
+    }
+    assert!(names.iter().all(|it| std::fs::read(scratch.path().join(it)).unwrap() == b"# mine"));
+
+    scratch.build(Isa::host().unwrap(), "cases/lookup.c", &[]);
+    scratch.record();
+    scratch.report(&["-o", "h"]).refuses(&["is an input"]);
+}
+
+#[test]
+fn a_command_with_control_characters_reads_back_in_a_shell() {
+    let (mut program, argument) = (Program::default(), "a\tb\n'\\é\x1bc");
+    program.findings.provenance.command = vec!["./h".into(), argument.into()];
+    program.leak(Class::Control, "h|f", &[]).witness =
+        Some(Witness { secrets: ["fixed".into(), "ones".into()] });
+    let text = text(&program.report());
+    let command = text.lines().find_map(|line| line.split_once("reproduce: ")).unwrap().1;
+    let script = format!("vestigia() {{ printf %s \"$8\"; }}; {command}");
+    assert_eq!(Scratch::new().tool("bash", &["-c", &script]), argument);
+}
+
+#[test]
+fn a_note_on_some_of_a_functions_sites_says_so() {
+    let mut program = Program::default();
+    program.leak(Class::Control, "h|f|/a.c|1", &[]).note = Some("no witness".into());
+    assert!(text(&program.report()).contains("= note: no witness"));
+    program.leak(Class::Control, "h|f|/a.c|1", &[]);
+    assert!(text(&program.report()).contains("= note on 1 of 2 sites: no witness"));
+}
+
+#[test]
+fn a_sarif_path_never_climbs() {
+    for (file, uri) in [
+        ("/top/root/ct/../a.c", "a.c"),
+        ("ct/../a.c", "a.c"),
+        ("/top/root/../a.c", "file:///top/a.c"),
+        ("../a.c", "file:///top/a.c"),
+    ] {
+        let mut program = Program::default();
+        program.leak(Class::Control, &format!("h|f|{file}|1"), &[]);
+        let sarif =
+            render::sarif::render(Subject::Harness(&program.report()), "/top/root".as_ref());
+        assert!(sarif.unwrap().contains(&format!("\"uri\": \"{uri}\"")), "{file}");
+    }
 }

@@ -160,7 +160,7 @@ fn a_harness_may_be_a_command_mixed_sources_or_a_cargo_target() {
     let report: Value =
         serde_json::from_slice(&fs::read(scratch.path().join("out.json")).unwrap()).unwrap();
     assert_eq!(verdicts(&report), ["leak", "inconclusive", "clean", "leak"]);
-    assert_eq!(column(&report["lines"], "file"), ["h.c", "src/main.rs"]);
+    assert_eq!(column(&report["lines"], "file"), ["c t/h.c", "c t/src/main.rs"]);
 }
 
 #[test]
@@ -175,6 +175,7 @@ fn a_mistake_in_the_file_is_reported_with_its_line() {
         ("expect = 'leaks'", 4, "leaks"),
         ("timeout = -1", 4, "positive"),
         ("secrets = ['hex:0g']", 4, "not hex"),
+        ("runs = 1_000_001", 4, "at most 1000000"),
         ("build = 'make'", 1, "exactly one of"),
         ("libs = \"-lm", 4, "string"),
         ("[[harness]]\nname = 'a'\nbuild = 'make'", 5, "another harness"),
@@ -191,6 +192,76 @@ fn a_mistake_in_the_file_is_reported_with_its_line() {
         .refuses(&["toml:2:", "divison"]);
     run(&suite_of(harness), &["--only", "-O9"]).refuses(&["matches no cell"]);
     run(&suite_of(harness), &["--shard", "0/3"]).refuses(&["I from 1 to N"]);
+}
+
+#[test]
+fn a_mistake_beside_a_secret_does_not_show_it() {
+    for value in ["['HEX:00112233', 5]", "'hex:00112233'", "[\n'Hex :00112233', 5]", "'00112233'"] {
+        let scratch = suite_of(&format!("[[harness]]\nname = 'a'\nsecrets = {value}"));
+        let said = run(&scratch, &[]).refuses(&["invalid type"]).stderr;
+        assert!(!said.contains("00112233"), "{said}");
+    }
+}
+
+#[test]
+fn no_list_of_cpus_is_lost_in_silence() {
+    let scratch = suite_of(
+        "[matrix]\nisas = ['x86_64', 'aarch64']\ncpus = { x86_64 = ['qemu64'], arm = ['max'] }\n\
+         [[harness]]\nname = 'a'\nsources = ['a.c']\nruns = 100000\ncpus.aarch64 = ['cortex-a53']",
+    );
+    let listed = run(&scratch, &["--list"]).exits(0);
+    assert_eq!(column(&listed.json(), "cpu"), ["qemu64", "cortex-a53"]);
+    assert_eq!(listed.stderr.matches("no cell runs these `cpus`").count(), 1);
+    assert!(listed.stderr.contains("vestigia.toml:3:"), "{}", listed.stderr);
+}
+
+#[test]
+fn the_report_replaces_no_file_that_the_suite_names() {
+    let scratch = Scratch::new();
+    fs::create_dir(scratch.path().join("ct")).unwrap();
+    let file =
+        "[[harness]]\nname = 'a'\nsources = ['../a.c']\nstdin = 'in'\nsecrets = ['file:key']";
+    for name in ["ct/vestigia.toml", "a.c", "ct/in", "ct/key"] {
+        scratch.write(name, file);
+        run(&scratch, &["ct", "-o", name]).refuses(&["is an input"]);
+    }
+}
+
+#[test]
+fn a_script_gets_its_flags_whole_and_cannot_pass_for_a_compiler_that_it_ignores() {
+    let scratch = suite_of(&format!(
+        "[[harness]]\nname = 'box'\n{QUICK}\nargs = \"-x 'a b'\"\nflags = [\"-I 'my inc'\"]\n\
+         compilers = ['absent-compiler', 'gcc', 'clang']\n\
+         build = 'make -B CFLAGS=\"$CFLAGS\" && cp h \"$VESTIGIA_OUT\"'"
+    ));
+    fs::create_dir(scratch.path().join("my inc")).unwrap();
+    scratch.write("my inc/vestigia.h", vestigia::suite::HEADER);
+    scratch.write("Makefile", "CC = gcc\nh:\n\t$(CC) $(CFLAGS) 'my harness.c' -o h\n");
+    let outcome = run(&scratch, &[]).refuses(&["cannot start absent-compiler", "the same binary"]);
+    let report = outcome.json();
+    assert_eq!(verdicts(&report), ["inconclusive", "clean", "clean"]);
+    assert_eq!(report["cells"][1]["report"]["provenance"]["command"][2], "a b");
+
+    let twins = suite_of(&format!(
+        "[[harness]]\nname = 'box'\n{QUICK}\ncompilers = ['cc', 'gcc']\n\
+         build = '$CC \"my harness.c\" -o \"$VESTIGIA_OUT\"'"
+    ));
+    twins.write("vestigia.h", vestigia::suite::HEADER);
+    assert!(!run(&twins, &[]).exits(0).stderr.contains("the same binary"));
+}
+
+#[test]
+fn two_commands_in_one_checkout_do_not_build_at_once() {
+    let scratch = suite_of(&format!(
+        "[[harness]]\nname = 'box'\n{QUICK}\nflags = ['-O1', '-DLEAK']\nbuild = \"\"\"\n\
+         mkdir busy; $CC $CFLAGS -I \"$VESTIGIA_BUILD\" 'my harness.c' -o h; sleep 1\n\
+         mv h \"$VESTIGIA_OUT\"; rmdir busy\"\"\""
+    ));
+    std::thread::scope(|scope| {
+        scope.spawn(|| run(&scratch, &["--shard", "1/2"]).exits(0));
+        run(&scratch, &["--shard", "2/2"]).exits(1);
+    });
+    assert_eq!(scratch.file_names(), [".vestigia", "my harness.c", "vestigia.toml"]);
 }
 
 #[test]

@@ -156,5 +156,56 @@ fn a_caller_can_build_elsewhere_with_more_flags_and_gets_the_errors_as_text() {
     let mut plan = Build { selection, ..Build::default() };
     assert!(build(&plan).unwrap_err().cause.contains("`main` function not found"));
     plan.rustflags = vec!["--cfg".into(), "wanted".into()];
-    assert_eq!(build(&plan).unwrap(), [folder.join("release/subject")]);
+    assert_eq!(build(&plan).unwrap().executables, [folder.join("release/subject")]);
+}
+
+#[test]
+fn a_cells_flags_join_the_projects_own_from_any_source() {
+    let main = "#[cfg(all(own, added))] fn main() { subject::audit(subject::look_up) }";
+    let suite = "[[harness]]\nname = 'h'\ncargo = ''\nflags = ['--cfg added']\nsecrets = ['ones']";
+    let files = [
+        ("src/lib.rs", LIBRARY),
+        ("src/main.rs", main),
+        ("vestigia.toml", suite),
+        (".cargo/config.toml", ""),
+    ];
+    let scratch = new_crate("", &files);
+    for (config, variable) in [
+        ("build.rustflags = ['--cfg', 'own']", None),
+        ("build.rustflags = '--cfg own'", None),
+        ("build.rustflags = '--cfg unused'\ntarget.'cfg(unix)'.rustflags = '--cfg own'", None),
+        ("", Some("CARGO_BUILD_RUSTFLAGS")),
+        (
+            "build.rustflags = '--cfg unused'\ntarget.'cfg(unix)'.rustflags = '--cfg unused'",
+            Some("RUSTFLAGS"),
+        ),
+    ] {
+        scratch.write(".cargo/config.toml", config);
+        let mut command = scratch.command(&["suite"]);
+        command.env_remove("RUSTFLAGS").env_remove("CARGO_ENCODED_RUSTFLAGS");
+        isolated(&scratch, command.envs(variable.map(|name| (name, "--cfg own")))).exits(1);
+    }
+}
+
+#[test]
+fn a_skipped_example_is_named_and_each_site_reproduces_in_its_own_program() {
+    let leaky = "fn main() { subject::audit(subject::look_up) }";
+    let files =
+        [("src/lib.rs", LIBRARY), ("examples/open.rs", leaky), ("examples/gated.rs", leaky)];
+    let tail = "[features]\nextra = []\n[[example]]\nname = 'gated'\nrequired-features = ['extra']";
+    let scratch = new_crate(tail, &files);
+    let warning = "the example gated was not checked: it needs --features extra";
+    assert_eq!(vestigia_cargo(&scratch, &["--examples"]).exits(1).json()["warnings"][0], warning);
+    assert!(!vestigia_cargo(&scratch, &["--example", "open"]).exits(1).stderr.contains(warning));
+
+    let words = ["cargo", "--runs=4", "--examples", "-F", "extra", "--verbose"];
+    let both = isolated(&scratch, &mut scratch.command(&words)).exits(1);
+    assert!(!both.stderr.contains(warning));
+    for name in ["open", "gated"] {
+        assert!(
+            both.stdout.contains(&format!("examples/{name}' && vestigia diff")),
+            "{}",
+            both.stdout
+        );
+    }
 }

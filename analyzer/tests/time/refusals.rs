@@ -100,3 +100,16 @@ fn a_bad_setting_is_named_before_the_harness_is_even_looked_for() {
     }
     assert!(scratch.file_names().is_empty());
 }
+
+#[test]
+fn no_output_replaces_an_input_or_the_other_output() {
+    let scratch = Scratch::new();
+    for name in ["key", "input", "h"] {
+        scratch.write(name, "mine");
+        for flag in ["--out", "--plot"] {
+            time(&scratch, &["--secret=file:key", "--stdin=input", flag, name])
+                .refuses(&["is an input"]);
+        }
+    }
+    time(&scratch, &["--plot", "p.svg", "-o", "./p.svg"]).refuses(&["the same file"]);
+}

@@ -1,0 +1,53 @@
+//! The flags that a project's own settings give to rustc.
+//!
+//! Cargo takes them from the first of four sources that is set, so flags added to one source can
+//! drop those of another. No stable command prints the outcome, but a build script is told it.
+
+use std::fs;
+use std::path::Path;
+
+use super::build::cargo;
+use super::{Build, Selection};
+use crate::cleanup::{cannot_write, write_file};
+use crate::problem::{Context, Result};
+
+/// The source that prevails over the others.
+pub const VARIABLE: &str = "CARGO_ENCODED_RUSTFLAGS";
+const SEPARATOR: &str = "\x1f";
+const PROBE: [(&str, &str); 3] = [
+    (
+        "Cargo.toml",
+        "[package]\nname = 'probe'\nversion = '0.0.0'\nedition = '2018'\n\
+         [lib]\npath = 'lib.rs'\n[workspace]\n",
+    ),
+    ("lib.rs", "//! Nothing.\n#![no_std]\n"),
+    (
+        "build.rs",
+        "//! Keeps the flags.\nfn main() {
+            std::fs::write(\"flags\", std::env::var(\"CARGO_ENCODED_RUSTFLAGS\").unwrap()).unwrap()
+        }\n",
+    ),
+];
+
+/// The project's flags and then the build's, as a value for [`VARIABLE`].
+pub fn joined(build: &Build, target_folder: &Path) -> Result<String> {
+    let folder = target_folder.join("rustflags");
+    let _ = fs::remove_dir_all(&folder);
+    fs::create_dir_all(&folder).map_err(|error| cannot_write(&folder, error))?;
+    PROBE.iter().try_for_each(|(name, text)| write_file(&folder.join(name), text.as_bytes()))?;
+    // Cargo finds its configuration from the current folder, whichever crate it builds.
+    let selection = Selection {
+        manifest_path: Some(folder.join("Cargo.toml")),
+        config: build.selection.config.clone(),
+        offline: build.selection.offline || build.selection.frozen,
+        ..Selection::default()
+    };
+    let mut command = cargo(&["check"]);
+    command.arg("--target-dir").arg(folder.join("target"));
+    command.args(build.selection.target.iter().map(|target| format!("--target={target}")));
+    Build { selection, ..Build::default() }.run(command)?;
+    let own = fs::read_to_string(folder.join("flags"))
+        .context(|| "cannot learn the project's rustflags from cargo")?;
+    let own = Some(own).filter(|flags| !flags.is_empty());
+    Ok([own.as_slice(), &build.rustflags].concat().join(SEPARATOR))
+}
