@@ -212,6 +212,7 @@ impl<'a> Aftermath<'a> {
         }
         let output = self.session.output.tail();
         let problem = match ending {
+            Ending::TimedOut(_) => ending.problem(secret, &output),
             _ if output.contains(HEADER_COMPLAINT) => Problem::new(
                 format!("a mark could not reach its bytes, or vestigia (secret {secret})"),
                 "mark only bytes that exist, and that are writable if they are to be replaced; leave the harness a free descriptor and its root folder",

@@ -93,7 +93,10 @@ impl<'a> Session<'a> {
                     ending = self.fork(&mut root).err();
                     Ok(())
                 });
-                if let Err(error) = served {
+                if served.is_err() && start.elapsed() >= timeout {
+                    // The harness is about to die of the broken link, which is not the cause.
+                    continue;
+                } else if let Err(error) = served {
                     marks.doubt.get_or_insert(Problem::new(
                         format!("a mark was cut short: {error}"),
                         "let every thread and child finish its marks before the harness exits",
