@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 use vestigia_trace::channel::Message;
 use vestigia_trace::digest;
 use vestigia_trace::event::{ADDRESS_MASK, Event};
-use vestigia_trace::file::{CHUNK_EVENTS, MAX_CHUNK_EVENTS, MAX_PUBLICS, chunk_digest};
+use vestigia_trace::file::{CHUNK_EVENTS, ChunkHasher, MAX_CHUNK_EVENTS, MAX_PUBLICS};
 use vestigia_trace::mark::Mark;
 
 use super::store::{Compressor, Store};
@@ -60,6 +60,9 @@ pub struct Collector<'a> {
     pub pins: Vec<u8>,
     /// The pass in progress.
     pub current: Pass,
+    /// The chunk in progress: its digest, its length, and its events if it will be stored.
+    hasher: ChunkHasher,
+    length: usize,
     events: Vec<Event>,
     chunks: Vec<u32>,
     awaiting_place: Option<SecretMark>,
@@ -76,6 +79,8 @@ impl<'a> Collector<'a> {
             passes: Vec::new(),
             pins: Vec::new(),
             current: Pass::default(),
+            hasher: ChunkHasher::new(),
+            length: 0,
             events: Vec::new(),
             chunks: Vec::new(),
             awaiting_place: None,
@@ -105,22 +110,34 @@ impl<'a> Collector<'a> {
         }
         // Where a chunk ends depends on the events alone, so equal runs have equal chunks.
         loop {
-            let room = CHUNK_EVENTS.saturating_sub(self.events.len()).min(events.len());
+            let room = CHUNK_EVENTS.saturating_sub(self.length).min(events.len());
             let boundary = events[room..].iter().position(|event| event.is_block());
             let (now, later) = events.split_at(boundary.map_or(events.len(), |past| room + past));
-            self.events.extend_from_slice(now);
-            if self.events.len() > MAX_CHUNK_EVENTS {
-                return Err(Problem::new(
-                    format!("one instruction made more than {MAX_CHUNK_EVENTS} memory accesses"),
-                    "use a smaller buffer in the audited region",
-                ));
-            }
+            self.extend_chunk(now)?;
             if boundary.is_none() {
                 return Ok(());
             }
             self.end_chunk()?;
             events = later;
         }
+    }
+
+    fn extend_chunk(&mut self, events: &[Event]) -> Result<()> {
+        if self.length == 0 && events.first().is_some_and(|first| !first.is_block()) {
+            return Err(overwritten());
+        }
+        self.length += events.len();
+        if self.length > MAX_CHUNK_EVENTS {
+            return Err(Problem::new(
+                format!("one instruction made more than {MAX_CHUNK_EVENTS} memory accesses"),
+                "use a smaller buffer in the audited region",
+            ));
+        }
+        self.hasher.write(bytemuck::cast_slice(events));
+        if self.passes.len() == self.stored_pass {
+            self.events.extend_from_slice(events);
+        }
+        Ok(())
     }
 
     fn take_mark(&mut self, mark: Mark, address: u64, length: u64, digest: u64) -> Result<()> {
@@ -162,13 +179,12 @@ impl<'a> Collector<'a> {
     }
 
     fn end_chunk(&mut self) -> Result<()> {
-        let Some(first) = self.events.first() else { return Ok(()) };
-        if !first.is_block() {
-            return Err(overwritten());
+        if self.length == 0 {
+            return Ok(());
         }
-        self.current.events += self.events.len() as u64;
-        let digest = chunk_digest(&self.events);
-        let chain = |before: u128| chunk_digest(bytemuck::cast_slice(&[before, digest]));
+        self.current.events += std::mem::take(&mut self.length) as u64;
+        let digest = std::mem::take(&mut self.hasher).finish_128();
+        let chain = |before: u128| ChunkHasher::oneshot(bytemuck::cast_slice(&[before, digest]));
         self.current.digest = chain(self.current.digest);
         if !self.current.publics.is_empty() {
             self.current.digest_after_public = chain(self.current.digest_after_public);
@@ -194,7 +210,7 @@ impl<'a> Collector<'a> {
     /// Ends a pass that another thread cut off by ending the process. How far it came is a
     /// matter of chance, so it keeps no events.
     pub fn abandon_pass(&mut self) -> Result<()> {
-        self.events.clear();
+        self.length = 0;
         self.chunks.clear();
         self.current = Pass {
             consumed: self.current.consumed,

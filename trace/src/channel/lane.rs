@@ -17,7 +17,7 @@ use super::{Channel, Fault, Job, Messages};
 
 /// The two ends take turns with half of the ring, which must be long enough to hide the switch.
 pub(super) const SLOT_WORDS: usize = 8 << 10;
-pub(super) const SLOTS: u32 = 64;
+pub(super) const SLOTS: u32 = 32;
 
 #[repr(C)]
 pub(super) struct Control {

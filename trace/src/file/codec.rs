@@ -26,9 +26,7 @@ const PLACES: usize = 1 << 13;
 const MAX_EVENT_BYTES: usize = 11;
 
 /// What identifies a chunk: a digest of its events as the plugin sent them.
-pub fn chunk_digest(events: &[Event]) -> u128 {
-    twox_hash::XxHash3_128::oneshot(bytemuck::cast_slice(events))
-}
+pub type ChunkHasher = twox_hash::XxHash3_128;
 
 /// The last event in each place, by a hash of the block and the position in it.
 struct History {

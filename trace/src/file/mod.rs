@@ -15,7 +15,7 @@ mod manifest;
 mod reader;
 mod writer;
 
-pub use codec::{CHUNK_EVENTS, Decoder, Encoder, MAX_CHUNK_EVENTS, chunk_digest};
+pub use codec::{CHUNK_EVENTS, ChunkHasher, Decoder, Encoder, MAX_CHUNK_EVENTS};
 pub use manifest::{
     Block, Chunk, Loop, MAX_PUBLICS, Manifest, Object, Observations, Replay, Run, Setup,
     UnvariedMark,
