@@ -91,7 +91,7 @@ fn attempt(
     settings: &mut Settings,
     may_rehearse: &mut bool,
 ) -> Result<bool> {
-    let fixed = recorder.run_fixed()?;
+    let fixed = recorder.run_fixed(secrets)?;
     if watch_more(settings, recorder.division_routines()?)? {
         return Ok(false);
     }

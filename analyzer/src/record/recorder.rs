@@ -8,6 +8,7 @@ use vestigia_trace::file::{Manifest, Reader, Run};
 use vestigia_trace::secret::Secret;
 
 use super::collect::Pass;
+use super::loops::first_looped;
 use super::pool::{Outcome, Pool, Task};
 use super::server::marks_out_of_reach;
 use super::store::Store;
@@ -40,11 +41,12 @@ pub struct Recorder<'a> {
 }
 
 impl Recorder<'_> {
-    /// Runs `fixed` twice, and gives the first pass.
-    pub fn run_fixed(&mut self) -> Result<Pass> {
+    /// Runs `fixed` twice, and gives the first pass. If a loop will run it again, another secret
+    /// takes the second turn.
+    pub fn run_fixed(&mut self, secrets: &Secrets) -> Result<Pass> {
         self.pool.start()?;
-        let passes = self.fork(&[Secret::Fixed; 2])?;
-        let Some(fixed) = passes.into_iter().next() else {
+        let second = first_looped(secrets.listed()).filter(|_| self.pool.noticed(Notice::Loops));
+        let Some(fixed) = self.fork(&[Secret::Fixed, second.unwrap_or(Secret::Fixed)])? else {
             let elsewhere =
                 [Notice::OtherThread, Notice::ChildProcess].map(|notice| self.pool.noticed(notice));
             return Err(if elsewhere.contains(&true) { marks_out_of_reach() } else { no_marks() });
@@ -59,25 +61,25 @@ impl Recorder<'_> {
     pub fn run_others(&mut self, secrets: &Secrets, fixed: &Pass) -> Result<()> {
         let others = secrets.for_length(fixed.consumed)?;
         if self.pool.noticed(Notice::Loops) {
-            self.run_loops(&others, fixed)
+            self.run_loops(&others, secrets.listed(), fixed)
         } else {
             self.fork(&others).map(drop)
         }
     }
 
-    /// Runs each secret in a process of its own, and gives the first two passes.
-    pub fn fork(&mut self, secrets: &[Secret]) -> Result<Vec<Pass>> {
-        let mut first = Vec::new();
+    /// Runs each secret in a process of its own, and gives the first pass of `fixed`.
+    pub fn fork(&mut self, secrets: &[Secret]) -> Result<Option<Pass>> {
+        let mut fixed = None;
         // In batches, so that memory does not hold every run's marks.
         for batch in secrets.chunks(4096) {
             let tasks: Vec<_> = batch.iter().copied().map(Task::of).collect();
             let outcomes = self.pool.run(&tasks, |_, outcome| outcome.failure.is_some())?;
             for (secret, outcome) in batch.iter().zip(outcomes) {
-                first.extend(self.add_run(*secret, outcome)?);
-                first.truncate(2);
+                let pass = self.add_run(*secret, outcome)?;
+                fixed = fixed.or(pass.filter(|_| *secret == Secret::Fixed));
             }
         }
-        Ok(first)
+        Ok(fixed)
     }
 
     pub fn add_run(&mut self, secret: Secret, outcome: Outcome) -> Result<Option<Pass>> {

@@ -108,3 +108,18 @@ fn a_key_that_only_the_first_pass_draws_is_tried_by_forking() {
         } }";
     holds(Via::Diff, text, &[]);
 }
+
+#[test]
+fn a_first_pass_that_differs_by_chance_is_not_called_a_leak() {
+    let body = "if (!passes++) sink = table[syscall(SYS_gettid) & 255];";
+    built(&format!("#include <sys/syscall.h>\n{}", in_loop("int passes = 0;", body)))
+        .analyse(Via::Diff, &["--runs", "8"])
+        .refuses(&["two runs"]);
+}
+
+#[test]
+fn another_secret_never_stands_in_for_a_fixed_that_marks_nothing() {
+    let text = "int main(void) { while (vestigia_next()) { uint32_t k = 5;
+          vestigia_draw(&k, 4); if (k != 5) vestigia_derived(&k, 4); sink = k; } }";
+    built(text).record(&[]).refuses(&["marked no secret"]);
+}
