@@ -97,6 +97,8 @@ fn answer(owner: &mut Owner, mark: Mark, request: &Request, can_park: bool) -> A
         Progress::Running(passes, _) if mark == Mark::Next => {
             let answer = passes.next(owner);
             if answer == Answer::No {
+                // Nothing more is recorded, and the way to the exit is quicker to translate so.
+                translate::stop_instrumenting();
                 *progress = Progress::Done;
             }
             answer
