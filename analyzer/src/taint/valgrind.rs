@@ -196,15 +196,12 @@ impl Valgrind {
     }
 }
 
-/// Where the loader in `root` should look for libraries. Traces use those of `sysroot`, so they
-/// come first, unless its C library is of another release than that loader.
+/// Where the loader in `root` should look for libraries. Traces use those of `sysroot`, but a C
+/// library works only with the loader of its own build: they share structures, whose layout
+/// changes even within a release.
 fn library_folders(root: &Path, sysroot: &Path) -> Vec<PathBuf> {
-    let release = |root: &Path| {
-        let loader = std::fs::read(root.join(ARM64_LOADER)).ok()?;
-        let start = memchr::memmem::find(&loader, b"release version ")?;
-        Some(loader.get(start..)?.split(|byte| *byte == b'\n').next()?.to_vec())
-    };
-    let roots = if release(root) == release(sysroot) { vec![sysroot] } else { vec![root, sysroot] };
+    let loader = |root: &Path| std::fs::read(root.join(ARM64_LOADER)).ok();
+    let roots = if loader(root) == loader(sysroot) { vec![sysroot] } else { vec![root, sysroot] };
     let below = [
         "lib/aarch64-linux-gnu",
         "usr/lib/aarch64-linux-gnu",

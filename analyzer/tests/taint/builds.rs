@@ -79,3 +79,11 @@ fn aarch64_on_any_host() {
     assert_eq!(report["sites"][0]["class"], "syscall");
     assert_eq!(report["sites"][0]["instruction"], "svc #0");
 }
+
+/// `pthread_create` never returns if the loader and the C library are of different builds.
+#[test]
+fn an_aarch64_harness_starts_a_thread() {
+    let scratch = Scratch::new();
+    scratch.build(Isa::Aarch64, "cases/worker.c", &["-pthread"]);
+    assert_eq!(sites(&run_fixed(&scratch)), ["address work:7 x1"]);
+}
