@@ -72,28 +72,24 @@ fn answer(owner: &mut Owner, mark: Mark, request: &Request, can_park: bool) -> A
     let progress = &mut *lock(&PROGRESS);
     match progress {
         Progress::SettingUp => {
+            if mark == Mark::Next {
+                notice(Notice::Loops);
+            }
             qemu::discard_translations();
             *progress = Progress::Discarding;
             Answer::Again
         }
         Progress::Discarding if !translate::is_instrumenting() => Answer::Again,
-        Progress::Discarding if can_park && mark != Mark::Next => Answer::Park,
+        Progress::Discarding if can_park => Answer::Park,
         Progress::Discarding => {
-            if mark == Mark::Next {
-                notice(Notice::Loops);
-            }
             let (server, job) = Server::start();
+            if job.rehearsed_marks > 0 {
+                rehearsal::give_up();
+            }
             *progress = begin(owner, &server, job);
             Answer::Again
         }
-        Progress::Rehearsing(rehearsal, ..) => {
-            rehearsal.marks_left = rehearsal.marks_left.saturating_sub(1);
-            match rehearsal.marks_left {
-                0 if can_park => Answer::Park,
-                1.. if mark != Mark::Next => Answer::Yes,
-                _ => rehearsal::give_up(),
-            }
-        }
+        Progress::Rehearsing(rehearsal, ..) => rehearsal.answer(mark, can_park),
         Progress::Running(passes, _) if mark == Mark::Next => {
             let answer = passes.next(owner);
             if answer == Answer::No {
@@ -137,7 +133,8 @@ pub fn parked(vcpu: u32, here: Parking) {
         Progress::Rehearsing(rehearsal, server, first) if here == *first => {
             let signals = QuietSignals::new();
             rehearsal.rewind();
-            *progress = begin(&mut owner, server, server.take_over(&signals));
+            let job = server.take_over(&signals);
+            *progress = begin(&mut owner, server, job);
         }
         Progress::Rehearsing(..) => rehearsal::give_up(),
         _ => {}

@@ -2,23 +2,29 @@
 //!
 //! Most of a short forked run is QEMU translating the same code again. So a process runs the
 //! fixed secret once, goes back to the first mark with its translations kept, and from then on
-//! forks the lane's runs itself.
+//! the runs of every lane are forked from it.
 //!
 //! A plugin cannot set registers. But a mark that is asked to park calls a function that puts
 //! every register that matters on the stack. If two marks park at one depth, putting memory back
 //! as it was at the first makes the second return as the first. Only memory may have changed in
-//! between, so a system call ends the rehearsal, and the lane goes on without it.
+//! between, so a system call ends the rehearsal, and the runs go on without it.
 
 use std::collections::BTreeSet;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
+use vestigia_trace::channel::Notice;
+use vestigia_trace::mark::{Answer, Mark};
+
 use crate::guest::{self, PAGE};
 use crate::{Isa, host, lock, or_fail, plugin, qemu};
 
 const GIVEN_UP: i32 = 1;
+/// Beside a longer run, its translation is too little to be worth saving.
+const MAX_EVENTS: u64 = 8 << 20;
 
 static ACTIVE: AtomicBool = AtomicBool::new(false);
+static EVENTS: AtomicU64 = AtomicU64::new(0);
 static WRITTEN_PAGES: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
 static LAST_PAGE: AtomicU64 = AtomicU64::new(u64::MAX);
 
@@ -28,7 +34,7 @@ pub type Parking = [u64; 2];
 pub struct Rehearsal {
     /// A copy of this process as it was at the first mark.
     twin: i32,
-    pub marks_left: u64,
+    marks_left: u64,
 }
 
 impl Rehearsal {
@@ -40,6 +46,20 @@ impl Rehearsal {
         };
         ACTIVE.store(true, Relaxed);
         Self { twin, marks_left: marks }
+    }
+
+    /// Lets each mark pass, and parks the last.
+    pub fn answer(&mut self, mark: Mark, can_park: bool) -> Answer {
+        match (plugin().channel.noticed(Notice::Loops), mark == Mark::Next) {
+            (true, false) => return Answer::Yes,
+            (false, true) => give_up(),
+            _ => self.marks_left = self.marks_left.saturating_sub(1),
+        }
+        match self.marks_left {
+            1.. => Answer::Yes,
+            0 if can_park => Answer::Park,
+            0 => give_up(),
+        }
     }
 
     /// Puts the guest's memory back as it was at the first mark. Signals must be quiet.
@@ -66,7 +86,18 @@ pub fn give_up() -> ! {
 }
 
 #[inline(never)]
+pub extern "C" fn count_event() {
+    // A rehearsal has one thread, so the two steps need not be one.
+    let events = EVENTS.load(Relaxed) + 1;
+    EVENTS.store(events, Relaxed);
+    if events > MAX_EVENTS {
+        give_up();
+    }
+}
+
+#[inline(never)]
 pub extern "C" fn note_access(description: u32, address: u64) {
+    count_event();
     let access = vestigia_trace::event::Event::access_by(0).at(0, qemu::access_shape(description));
     if access.is_store() {
         let first = guest::host_address(address);

@@ -3,7 +3,7 @@
 use std::os::fd::RawFd;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use vestigia_trace::channel::{Fault, Job, Lane, Message, Producer, Stage};
+use vestigia_trace::channel::{Fault, Job, Lane, Message, Origin, Producer, Stage};
 
 use crate::host::{self, QuietSignals};
 use crate::{fail, mappings, or_fail, plugin};
@@ -18,6 +18,7 @@ pub fn forbid_forking() {
 /// The means of forking one lane's runs.
 pub struct Server {
     pub lane: Lane<'static>,
+    number: usize,
     files: Vec<RawFd>,
 }
 
@@ -25,28 +26,37 @@ impl Server {
     /// Returns in each process that has a job to run.
     pub fn start() -> (Self, Job<'static>) {
         let channel = &plugin().channel;
-        let lane = |number| channel.lane(number).unwrap_or_else(|| fail(Fault::Unsupported, 0));
+        let mut server = Self { lane: lane(0, Origin::Cold), number: 0, files: Vec::new() };
         let Some(files) = files_if_forkable() else {
             channel.reach(Stage::InPlace);
-            let server = Self { lane: lane(0), files: Vec::new() };
             let job = server.next_job();
             return (server, job);
         };
+        server.files = files;
         let signals = QuietSignals::new();
         channel.reach(Stage::Forking);
-        // One process for each lane. The first stays with this one, which the recorder watches.
-        let number =
-            (1..channel.settings().lanes as usize).find(|_| or_fail(host::fork()).is_none());
-        let server = Self { lane: lane(number.unwrap_or(0)), files };
+        server.spread(Origin::Cold);
         let job = server.fork_for_each_job(&signals);
         (server, job)
     }
 
-    /// Ends the current job, and serves the later ones from this process. Returns as `start` does.
-    pub fn take_over(&self, signals: &QuietSignals) -> Job<'static> {
-        self.lane.set_process(0);
-        self.report_end(0, &mut Vec::new());
+    /// Ends the current job, a rehearsal, and serves every lane from here. Returns as `start` does.
+    pub fn take_over(&mut self, signals: &QuietSignals) -> Job<'static> {
+        let rehearsing = self.number;
+        self.spread(Origin::Rehearsed);
+        if self.number == rehearsing {
+            self.lane.set_process(0);
+            self.report_end(0, &mut Vec::new());
+        }
         self.fork_for_each_job(signals)
+    }
+
+    /// Forks a server for each other lane. This process keeps its own.
+    fn spread(&mut self, origin: Origin) {
+        let mut others =
+            (0..plugin().channel.settings().lanes as usize).filter(|other| *other != self.number);
+        self.number = others.find(|_| or_fail(host::fork()).is_none()).unwrap_or(self.number);
+        self.lane = lane(self.number, origin);
     }
 
     fn next_job(&self) -> Job<'static> {
@@ -78,6 +88,10 @@ impl Server {
         producer.send(words);
         producer.flush();
     }
+}
+
+fn lane(number: usize, origin: Origin) -> Lane<'static> {
+    plugin().channel.lane(number, origin).unwrap_or_else(|| fail(Fault::Unsupported, 0))
 }
 
 /// The open files whose offsets each run needs for itself. `None` if forked runs would share

@@ -91,6 +91,7 @@ pub extern "C" fn block_entered(vcpu: c_uint, word: *mut c_void) {
     match Owner::in_region(vcpu) {
         Some(mut owner) => owner.producer().push(Event(word.addr() as u64)),
         None if region_is_open() => other_thread_ran(),
+        None if rehearsal::is_active() => rehearsal::count_event(),
         None => {}
     }
 }

@@ -24,15 +24,6 @@ const FIRST_PASSES: usize = 64;
 /// Once forked runs differ, no more than these many are made.
 const MAX_CONFIRMED: usize = 1024;
 
-/// The first of these secrets that a loop will take, if it is sure to take them and that one does
-/// not depend on the secret's length.
-pub fn first_looped(listed: &[Secret]) -> Option<Secret> {
-    let mut looped = listed.iter().copied().filter(|secret| !matches!(secret, Secret::Given(_)));
-    looped
-        .next()
-        .filter(|first| matches!(first, Secret::Random(_)) && looped.count() + 1 >= MIN_LOOPED)
-}
-
 fn loop_over(
     secrets: impl IntoIterator<Item = Secret>,
     stops_at_difference: bool,
@@ -54,32 +45,24 @@ fn steady_pass<'a>(task: &Task<'_>, outcome: &'a Outcome, first: &Pass) -> Optio
     outcome.passes[1..].iter().all(|pass| pass.digest == steady.digest).then_some(steady)
 }
 
-/// Whether a loop's first pass, whose events are not stored, was a second run just like `fixed`.
-fn warm_up_equals(outcome: &Outcome, fixed: &Pass) -> bool {
-    outcome.ending == Ending::Exited(0)
-        && outcome.passes.first() == Some(&Pass { stream: None, ..fixed.clone() })
-}
-
 impl Recorder<'_> {
-    pub fn run_loops(&mut self, secrets: &[Secret], listed: &[Secret], fixed: &Pass) -> Result<()> {
+    pub fn run_loops(&mut self, secrets: &[Secret], fixed: &Pass) -> Result<()> {
         let (mut forked, looped): (Vec<Secret>, Vec<Secret>) =
             secrets.iter().partition(|secret| matches!(secret, Secret::Given(_)));
         if looped.len() < MIN_LOOPED {
-            return self.fork(secrets).map(drop);
+            return self.fork(secrets);
         }
         // A cached key schedule leaks in the first pass alone, so a few secrets are always forked.
         forked.extend(
             looped.iter().take(2).chain(looped.iter().filter(|secret| **secret == Secret::Ones)),
         );
         let mut done: HashSet<Secret> = forked.iter().copied().collect();
-        let early = first_looped(listed);
-        forked.retain(|secret| Some(*secret) != early);
 
         let batch_size = looped.len().div_ceil(2).min(MAX_JOB_SECRETS - FIXED_PASSES);
         let batches: Vec<&[Secret]> = looped
             .chunks(looped.len().div_ceil(looped.len().div_ceil(batch_size).next_multiple_of(2)))
             .collect();
-        let (mut first_is_unlike, mut warm_ups_agree) = (false, true);
+        let mut first_is_unlike = false;
         for (round, batches) in batches.chunks(16).enumerate() {
             let singles = if round == 0 { forked.as_slice() } else { &[] };
             let loops = batches.iter().map(|batch| loop_over(batch.iter().copied(), true));
@@ -89,7 +72,6 @@ impl Recorder<'_> {
                 .run(&tasks, |task, outcome| task.secrets.len() == 1 && outcome.failure.is_some())?
                 .into_iter();
             for ((batch, task), outcome) in batches.iter().zip(&tasks).zip(outcomes.by_ref()) {
-                warm_ups_agree &= warm_up_equals(&outcome, fixed);
                 let Some(&Pass { stream: Some(stream), digest, .. }) =
                     steady_pass(task, &outcome, fixed)
                 else {
@@ -105,9 +87,6 @@ impl Recorder<'_> {
             }
         }
 
-        if early.is_some() {
-            self.run_fixed_again(warm_ups_agree)?;
-        }
         if first_is_unlike || !self.unsteady.is_empty() || self.runs_differ() {
             let sample = looped
                 .iter()
@@ -121,15 +100,6 @@ impl Recorder<'_> {
             )?;
         }
         self.confirm(&done)
-    }
-
-    /// Adds the second run of `fixed`. It is forked unless the loops have made it.
-    fn run_fixed_again(&mut self, loops_made_it: bool) -> Result<()> {
-        match self.manifest.runs.first().filter(|_| loops_made_it).cloned() {
-            Some(run) => self.manifest.runs.push(run),
-            None => drop(self.fork(&[Secret::Fixed])?),
-        }
-        Ok(())
     }
 
     /// Forks the secrets of the loops whose passes differed.

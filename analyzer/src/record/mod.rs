@@ -6,6 +6,7 @@ mod loops;
 mod pool;
 mod probe;
 mod recorder;
+mod reference;
 mod replays;
 mod server;
 mod store;
@@ -31,10 +32,9 @@ use crate::symbolise::Objects;
 /// How many random secrets are tried unless the user says otherwise.
 pub const DEFAULT_RUNS: u64 = 64;
 
-/// A rehearsal costs a lane two runs, and saves the translation of each later one. That pays
-/// when a lane has this many, and they are no longer than this.
+/// A rehearsal takes the time of two runs, and saves the translation of each later one. That pays
+/// when a lane has this many.
 const REHEARSED_FROM_RUNS: usize = 4;
-const REHEARSED_UP_TO_EVENTS: u64 = 2 << 20;
 
 /// Records into the empty `file`, which messages call `name`, and gives the trace as read back.
 pub fn record(
@@ -91,12 +91,11 @@ fn attempt(
     settings: &mut Settings,
     may_rehearse: &mut bool,
 ) -> Result<bool> {
-    let fixed = recorder.run_fixed(secrets)?;
-    if watch_more(settings, recorder.division_routines()?)? {
-        return Ok(false);
-    }
-    if *may_rehearse && fixed.events <= REHEARSED_UP_TO_EVENTS && !recorder.pool.rehearse(&fixed)? {
+    let Some(fixed) = recorder.run_fixed(*may_rehearse)? else {
         *may_rehearse = false;
+        return Ok(false);
+    };
+    if watch_more(settings, recorder.division_routines()?)? {
         return Ok(false);
     }
     recorder.run_others(secrets, &fixed)?;

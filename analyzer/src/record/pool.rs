@@ -8,7 +8,7 @@ use std::time::Instant;
 use indicatif::ProgressBar;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use vestigia_trace::channel::{Job, Lane, Notice, Settings, Stage};
+use vestigia_trace::channel::{Job, Lane, Notice, Origin, Settings, Stage};
 use vestigia_trace::secret::Secret;
 
 use super::collect::{Collector, Pass};
@@ -29,7 +29,8 @@ pub struct Task<'a> {
     pub captures: bool,
     /// Whether to end a loop as soon as two passes after the warm-up differ.
     pub stops_at_difference: bool,
-    /// If not zero, the process records nothing, and rehearses through so many marks.
+    /// If not zero, a rehearsal through so many marks comes first, and the process is forked from
+    /// it if it succeeds. That lane then takes no cold job, so this must be the last cold task.
     pub rehearsed_marks: u64,
 }
 
@@ -42,6 +43,7 @@ impl Task<'_> {
 /// What came of a [`Task`].
 #[derive(Debug)]
 pub struct Outcome {
+    pub origin: Origin,
     pub ending: Ending,
     /// What to tell the user, if the plugin ended the process or its ending is not usable.
     pub failure: Option<Problem>,
@@ -58,6 +60,7 @@ pub struct Pool<'a> {
     settings: Settings,
     /// The QEMU that all runs are forked from.
     forking: Option<Server>,
+    pub origin: Origin,
     /// The notices of every QEMU so far, as bits.
     notices: AtomicU32,
 }
@@ -79,6 +82,7 @@ impl<'a> Pool<'a> {
             progress,
             settings,
             forking: None,
+            origin: Origin::Cold,
             notices: AtomicU32::new(0),
         }
     }
@@ -99,23 +103,9 @@ impl<'a> Pool<'a> {
         }
     }
 
-    /// Has each lane translate the region once for all its later runs, if the harness allows it.
-    /// False if a lane's run of `fixed` then differs from that one, so the lane must not be used.
-    pub fn rehearse(&self, fixed: &Pass) -> Result<bool> {
-        let marks = self.forking.as_ref().map_or(0, |server| server.channel.quiet_marks());
-        if marks < 2 {
-            return Ok(true);
-        }
-        let rehearsal = Task { rehearsed_marks: marks.into(), ..Task::of(Secret::Fixed) };
-        let is_sound = on_each_lane(self.harness.jobs, |lane| {
-            let mut compressor = self.store.compressor()?;
-            if self.run_one(lane, &rehearsal, &mut compressor)?.ending != Ending::Exited(0) {
-                return Ok(true);
-            }
-            let again = self.run_one(lane, &Task::of(Secret::Fixed), &mut compressor)?;
-            Ok(again.failure.is_none() && again.passes.first() == Some(fixed))
-        })?;
-        Ok(!is_sound.contains(&false))
+    /// How many marks the latest run made with no system call among them.
+    pub fn quiet_marks(&self) -> u64 {
+        self.forking.as_ref().map_or(0, |server| server.channel.quiet_marks().into())
     }
 
     pub fn noticed(&self, notice: Notice) -> bool {
@@ -166,11 +156,14 @@ impl<'a> Pool<'a> {
         compressor: &mut Compressor,
     ) -> Result<Outcome> {
         let own;
-        let (server, lane) = match &self.forking {
-            Some(server) => (server, lane),
+        let (server, lane, origin) = match &self.forking {
+            Some(server) if self.rehearse(server, lane, task, compressor)? => {
+                (server, lane, Origin::Rehearsed)
+            }
+            Some(server) => (server, lane, self.origin),
             None => {
                 own = self.start_server(&Settings { lanes: 1, in_place: 1, ..self.settings })?;
-                (&own, 0)
+                (&own, 0, Origin::Cold)
             }
         };
         let secret = task.secrets.first().copied().unwrap_or(Secret::Fixed);
@@ -180,20 +173,15 @@ impl<'a> Pool<'a> {
             given: self.secrets.bytes_of(secret),
             pins: task.pins,
             captures: task.captures,
-            rehearsed_marks: task.rehearsed_marks,
+            rehearsed_marks: 0,
         };
-        let lane = server.channel.lane(lane).filter(|lane| lane.post(&job).is_some());
-        let lane =
-            lane.ok_or_else(|| Problem::new("a job does not fit the plugin's channel", ""))?;
+        let lane = post(server, lane, origin, &job)?;
 
         let mut collector =
             Collector::new(self.store, compressor, usize::from(task.secrets.len() > 1));
         let ending = self.follow(server, lane, task, &mut collector);
         self.notices.fetch_or(server.channel.notices(), Relaxed);
         let ending = ending?;
-        if task.rehearsed_marks > 0 {
-            return Ok(Outcome { ending, failure: None, passes: Vec::new(), pins: Vec::new() });
-        }
         let failure = match lane.fault() {
             Some((fault, value)) => Some(fault_problem(fault, value, secret)),
             // A loop that fails is run again by forking, which tells which secret it was.
@@ -206,7 +194,24 @@ impl<'a> Pool<'a> {
             }
             collector.abandon_pass()?;
         }
-        Ok(Outcome { ending, failure, passes: collector.passes, pins: collector.pins })
+        Ok(Outcome { origin, ending, failure, passes: collector.passes, pins: collector.pins })
+    }
+
+    /// Whether the task asks for a rehearsal, and one has now succeeded.
+    fn rehearse(
+        &self,
+        server: &Server,
+        lane: usize,
+        task: &Task<'_>,
+        compressor: &mut Compressor,
+    ) -> Result<bool> {
+        if task.rehearsed_marks == 0 {
+            return Ok(false);
+        }
+        let job = Job { rehearsed_marks: task.rehearsed_marks, ..Job::default() };
+        let lane = post(server, lane, Origin::Cold, &job)?;
+        let mut collector = Collector::new(self.store, compressor, 0);
+        Ok(self.follow(server, lane, task, &mut collector)? == Ending::Exited(0))
     }
 
     /// Receives a job's messages until its process is gone.
@@ -255,6 +260,11 @@ impl<'a> Pool<'a> {
             }
         }
     }
+}
+
+fn post<'a>(server: &'a Server, lane: usize, origin: Origin, job: &Job<'_>) -> Result<Lane<'a>> {
+    let lane = server.channel.lane(lane, origin).filter(|lane| lane.post(job).is_some());
+    lane.ok_or_else(|| Problem::new("a job does not fit the plugin's channel", ""))
 }
 
 /// Fails if the process that forks this lane's runs is gone.

@@ -8,14 +8,12 @@ use vestigia_trace::file::{Manifest, Reader, Run};
 use vestigia_trace::secret::Secret;
 
 use super::collect::Pass;
-use super::loops::first_looped;
 use super::pool::{Outcome, Pool, Task};
-use super::server::marks_out_of_reach;
 use super::store::Store;
 use super::variation::Variation;
 use crate::compare::Comparer;
 use crate::isa::Effect;
-use crate::launch::{Ending, Harness, no_marks};
+use crate::launch::{Ending, Harness};
 use crate::problem::{Context, Result};
 use crate::secrets::Secrets;
 use crate::symbolise::Objects;
@@ -41,45 +39,26 @@ pub struct Recorder<'a> {
 }
 
 impl Recorder<'_> {
-    /// Runs `fixed` twice, and gives the first pass. If a loop will run it again, another secret
-    /// takes the second turn.
-    pub fn run_fixed(&mut self, secrets: &Secrets) -> Result<Pass> {
-        self.pool.start()?;
-        let second = first_looped(secrets.listed()).filter(|_| self.pool.noticed(Notice::Loops));
-        let Some(fixed) = self.fork(&[Secret::Fixed, second.unwrap_or(Secret::Fixed)])? else {
-            let elsewhere =
-                [Notice::OtherThread, Notice::ChildProcess].map(|notice| self.pool.noticed(notice));
-            return Err(if elsewhere.contains(&true) { marks_out_of_reach() } else { no_marks() });
-        };
-        self.manifest.setup.reads_registers = self.pool.noticed(Notice::ReadsRegisters);
-        self.manifest.observations.bytes_marked = fixed.marked;
-        self.manifest.observations.bytes_consumed = fixed.consumed;
-        self.manifest.observations.marks_in_fixed = fixed.secret_marks.len() as u64;
-        Ok(fixed)
-    }
-
     pub fn run_others(&mut self, secrets: &Secrets, fixed: &Pass) -> Result<()> {
         let others = secrets.for_length(fixed.consumed)?;
         if self.pool.noticed(Notice::Loops) {
-            self.run_loops(&others, secrets.listed(), fixed)
+            self.run_loops(&others, fixed)
         } else {
-            self.fork(&others).map(drop)
+            self.fork(&others)
         }
     }
 
-    /// Runs each secret in a process of its own, and gives the first pass of `fixed`.
-    pub fn fork(&mut self, secrets: &[Secret]) -> Result<Option<Pass>> {
-        let mut fixed = None;
+    /// Runs each secret in a process of its own.
+    pub fn fork(&mut self, secrets: &[Secret]) -> Result<()> {
         // In batches, so that memory does not hold every run's marks.
         for batch in secrets.chunks(4096) {
             let tasks: Vec<_> = batch.iter().copied().map(Task::of).collect();
             let outcomes = self.pool.run(&tasks, |_, outcome| outcome.failure.is_some())?;
             for (secret, outcome) in batch.iter().zip(outcomes) {
-                let pass = self.add_run(*secret, outcome)?;
-                fixed = fixed.or(pass.filter(|_| *secret == Secret::Fixed));
+                self.add_run(*secret, outcome)?;
             }
         }
-        Ok(fixed)
+        Ok(())
     }
 
     pub fn add_run(&mut self, secret: Secret, outcome: Outcome) -> Result<Option<Pass>> {
@@ -118,7 +97,6 @@ impl Recorder<'_> {
             || self.pool.noticed(Notice::ChildProcess);
         let times = if is_noisy { REPEATS_IF_NOISY } else { REPEATS };
         self.fork(&chosen.flat_map(|secret| std::iter::repeat_n(secret, times)).collect::<Vec<_>>())
-            .map(drop)
     }
 
     /// The runs so far, ready to compare.

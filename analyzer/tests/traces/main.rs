@@ -10,5 +10,6 @@ mod known;
 mod limits;
 mod loops;
 mod refusals;
+mod rehearsal;
 mod surroundings;
 mod usage;

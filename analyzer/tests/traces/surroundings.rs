@@ -229,35 +229,6 @@ fn a_key_that_its_generation_moved_is_no_leak() {
     holds(Via::Diff, text, &FEW);
 }
 
-/// A rehearsal goes back to the first mark, and must leave nothing of its own run behind.
-#[test]
-fn runs_after_a_rehearsal_start_as_cold_ones_do() {
-    let source = "#include \"case.h\"
-        static unsigned calls; static uint8_t wiped[3 << 12];
-        int main(int count, char **words) {
-          uint8_t k[2] = {0};
-          memset(wiped, 0xff, sizeof wiped);
-          double kept = count * 1.5; unsigned long sum = strlen(words[0]);
-          vestigia_secret(k, 2);
-          sink = table[k[0] & wiped[6000]]; // leak: address
-          if (count > 1) memset(wiped, 0, sizeof wiped); else wiped[6000] = 0;
-          for (int i = 0; i < 5; i++) kept += ++calls, sum = sum * 3 + sink;
-          vestigia_public(&calls, sizeof calls);
-          return kept != count * 1.5 + 15 || sum != 729;
-        }";
-    for (isa, arguments) in
-        Isa::ALL.into_iter().map(|isa| (isa, &[][..])).chain([(Isa::Aarch64, &["wipe"][..])])
-    {
-        let scratch = Scratch::new();
-        scratch.write("h.c", source);
-        scratch.compile(&format!("{}-gcc", isa.triple()), &["-O2", "h.c"]);
-        scratch
-            .vestigia(&[&["record", "--runs", "8", "-j", "1", "--", "./h"], arguments].concat())
-            .exits(0);
-        assert_answers(source, "h.c", Via::Diff, &scratch.diff());
-    }
-}
-
 #[test]
 fn memory_that_a_fork_would_wipe_is_kept() {
     let text = "#include <sys/mman.h>

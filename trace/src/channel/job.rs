@@ -21,8 +21,8 @@ pub struct Job<'a> {
     pub pins: &'a [u8],
     /// Whether to send back the values at the public marks, in the form of `pins`.
     pub captures: bool,
-    /// If not zero, record nothing: run through so many marks, go back to the first, and fork the
-    /// lane's later jobs from there.
+    /// If not zero, record nothing: run through so many marks, go back to the first, and serve
+    /// every lane from there. In a loop, only `vestigia_next` counts.
     pub rehearsed_marks: u64,
 }
 

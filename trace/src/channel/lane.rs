@@ -19,14 +19,28 @@ use super::{Channel, Fault, Job, Messages};
 pub(super) const SLOT_WORDS: usize = 8 << 10;
 pub(super) const SLOTS: u32 = 32;
 
+/// What a job's process is forked from. A lane has a server for each.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// The harness as it came to its first mark.
+    Cold,
+    /// The harness back at that mark, with the code that a rehearsal translated.
+    Rehearsed,
+}
+
 #[repr(C)]
-pub(super) struct Control {
+struct Queue {
     posted: AtomicU32,
     taken: AtomicU32,
+    server: AtomicU32,
+}
+
+#[repr(C)]
+pub(super) struct Control {
+    queues: [Queue; 2],
     pub produced: AtomicU32,
     pub consumed: AtomicU32,
     process: AtomicU32,
-    server: AtomicU32,
     fault: AtomicU32,
     fault_value: AtomicU64,
 }
@@ -36,6 +50,7 @@ pub(super) struct Control {
 pub struct Lane<'a> {
     pub(super) base: *mut u64,
     pub(super) job_words: usize,
+    pub(super) origin: Origin,
     pub(super) channel: PhantomData<&'a Channel>,
 }
 
@@ -48,6 +63,10 @@ impl<'a> Lane<'a> {
     pub(super) fn control(self) -> &'a Control {
         // SAFETY: a lane's first page holds a `Control`, in which any bytes are valid.
         unsafe { &*self.base.cast() }
+    }
+
+    fn queue(self) -> &'a Queue {
+        &self.control().queues[self.origin as usize]
     }
 
     pub(super) fn slot(self, count: u32) -> *mut u64 {
@@ -63,16 +82,16 @@ impl<'a> Lane<'a> {
         // SAFETY: the area is inside the mapping, and no job is running.
         job.write(unsafe { slice::from_raw_parts_mut(self.job_area(), self.job_words) })?;
         self.control().fault.store(0, Relaxed);
-        self.control().posted.fetch_add(1, Release);
-        wake(&self.control().posted);
+        self.queue().posted.fetch_add(1, Release);
+        wake(&self.queue().posted);
         Some(())
     }
 
     /// Waits for the next job, and takes it.
     pub fn await_job(self) -> Option<Job<'a>> {
-        let done = self.control().taken.fetch_add(1, Relaxed);
-        while self.control().posted.load(Acquire) == done {
-            wait(&self.control().posted, done, Duration::from_secs(60));
+        let done = self.queue().taken.fetch_add(1, Relaxed);
+        while self.queue().posted.load(Acquire) == done {
+            wait(&self.queue().posted, done, Duration::from_secs(60));
         }
         // SAFETY: the area is inside the mapping, and the recorder leaves it alone during a job.
         Job::read(unsafe { slice::from_raw_parts(self.job_area(), self.job_words) })
@@ -101,12 +120,12 @@ impl<'a> Lane<'a> {
 
     /// Says which process forks this lane's runs.
     pub fn set_server(self, id: i32) {
-        self.control().server.store(id as u32, Release);
+        self.queue().server.store(id as u32, Release);
     }
 
     /// That process, once it has started.
     pub fn server(self) -> Option<i32> {
-        Some(self.control().server.load(Acquire) as i32).filter(|id| *id > 0)
+        Some(self.queue().server.load(Acquire) as i32).filter(|id| *id > 0)
     }
 
     /// Says which process is running the job, or zero for none.

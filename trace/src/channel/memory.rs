@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use super::futex::{wait, wake};
 use super::lane::{SLOT_WORDS, SLOTS};
-use super::{Fault, Job, Lane, Notice, Settings, Stage};
+use super::{Fault, Job, Lane, Notice, Origin, Settings, Stage};
 use std::marker::PhantomData;
 
 pub(super) const PAGE_WORDS: usize = 512;
@@ -97,12 +97,13 @@ impl Channel {
         &self.settings
     }
 
-    /// The lane with this number, if there are so many.
-    pub fn lane(&self, number: usize) -> Option<Lane<'_>> {
+    /// The lane with this number, if there are so many, for jobs of this origin.
+    pub fn lane(&self, number: usize, origin: Origin) -> Option<Lane<'_>> {
         let offset = PAGE_WORDS + number * lane_words(&self.settings);
         let lane = Lane {
             base: self.base.wrapping_add(offset),
             job_words: job_words(&self.settings),
+            origin,
             channel: PhantomData,
         };
         ((number as u64) < self.settings.lanes).then_some(lane)

@@ -15,7 +15,7 @@ mod producer;
 mod settings;
 
 pub use job::{Job, MAX_JOB_SECRETS, MAX_PIN_BYTES};
-pub use lane::Lane;
+pub use lane::{Lane, Origin};
 pub use memory::Channel;
 pub use message::{BlockCode, Message, Messages};
 pub use producer::Producer;

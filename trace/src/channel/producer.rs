@@ -131,7 +131,7 @@ impl Producer {
 
 #[cfg(test)]
 mod tests {
-    use super::super::{Channel, Message, Settings};
+    use super::super::{Channel, Message, Origin, Settings};
     use super::*;
 
     #[test]
@@ -140,7 +140,7 @@ mod tests {
         let channel = Box::leak(Box::new(
             Channel::create(&tempfile::tempfile().unwrap(), &settings).unwrap(),
         ));
-        let lane = channel.lane(1).unwrap();
+        let lane = channel.lane(1, Origin::Cold).unwrap();
         let total = 200 * SLOT_WORDS as u64;
         std::thread::spawn(move || {
             let mut producer = Producer::new(lane);
@@ -173,6 +173,6 @@ mod tests {
                 }
             });
         }
-        assert!(channel.lane(2).is_none());
+        assert!(channel.lane(2, Origin::Cold).is_none());
     }
 }
