@@ -86,6 +86,7 @@ fn merge_both(mut findings: Findings, mut tainted: Findings) -> Findings {
     }
     if taint_covers {
         findings.unchecked.remove("syscall-buffers");
+        findings.unchecked.remove("load-masks");
     }
     tainted.unchecked.remove("division");
     findings.unchecked.append(&mut tainted.unchecked);

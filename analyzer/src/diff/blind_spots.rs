@@ -62,6 +62,12 @@ pub fn add(comparer: &Comparer, findings: &mut Findings) {
         "QEMU does not show the address of an instruction that zeroes or flushes a cache line.",
         at(Effect::CacheOperation),
     );
+    gap(
+        "load-masks",
+        false,
+        "QEMU does not show which lanes a masked load reads. The taint of vestigia check does.",
+        at(Effect::MaskedLoad),
+    );
     if hides_x87 {
         gap(
             "xsave",

@@ -48,6 +48,8 @@ pub enum Effect {
     ScalableAccess,
     /// An 80-bit x87 load or store, which QEMU 7.2 shows and 10.0 does not.
     WideFloatAccess,
+    /// An AVX load under a mask, which QEMU shows as a load of the whole vector.
+    MaskedLoad,
 }
 
 /// One decoded instruction.

@@ -44,6 +44,9 @@ fn effect(name: &str, operands: &str) -> Option<Effect> {
         }
         "fbld" | "fbstp" => Some(Effect::WideFloatAccess),
         "fldenv" | "fnstenv" | "fnsave" | "frstor" => Some(Effect::StateSave),
+        _ if begins(&["vmaskmovp", "vpmaskmov"]) && operands.ends_with(']') => {
+            Some(Effect::MaskedLoad)
+        }
         _ if begins(&["prefetch"]) => Some(Effect::Prefetch),
         _ if begins(&["xsave", "xrstor", "fxsave", "fxrstor"]) => Some(Effect::StateSave),
         _ => None,

@@ -143,7 +143,9 @@ fn api_version(version: &str) -> u32 {
 }
 
 fn plugin_not_loaded(harness: &Harness, qemu: &Qemu, output: &str) -> Problem {
+    // Asked for its list of models, QEMU prints that and exits.
     if output.contains("CPU model")
+        || ["help", "?"].contains(&harness.cpu())
         || output.contains(harness.cpu()) && harness.options.cpu.is_some()
     {
         return unknown_cpu(output);

@@ -48,6 +48,7 @@ fn a_missing_or_unfit_qemu() {
         .vestigia(&["doctor", "--qemu", "./static", "--arch", Isa::host().unwrap().name()])
         .refuses(&["without plugins"]);
     record_refuses(&scratch, &["--cpu", "pentium9"], &["CPU model"]);
+    record_refuses(&scratch, &["--cpu", "help"], &["CPU model"]);
 }
 
 #[test]
@@ -238,6 +239,43 @@ fn a_requirement_that_is_unchecked() {
     let scratch = after_mark("__builtin_prefetch((void *)(table + k[0]));");
     assert!(is_unchecked(&scratch.analyse(Via::Diff, &TWO).exits(0).json(), "prefetch"));
     scratch.vestigia(&["diff", "--require", "prefetch", "b.trace"]).refuses(&["prefetch"]);
+}
+
+#[test]
+fn a_requirement_that_only_the_other_instrument_could_meet() {
+    let scratch = built(CLEAN);
+    scratch.record(&TWO).exits(0);
+    scratch.vestigia(&["diff", "--require", "taint", "b.trace"]).refuses(&["`taint`", "memcheck"]);
+    scratch.vestigia(&["diff", "--require", "diff", "b.trace"]).exits(0);
+    let requiring = |command, name| {
+        scratch.vestigia(&[command, "--secret", "ones", "--require", name, "--", "./h"])
+    };
+    for name in ["prefetch", "cache-operations", "diff"] {
+        requiring("run", name).refuses(&[name, "traces"]);
+        requiring("check", name).exits(0);
+    }
+    requiring("run", "taint").exits(0);
+    requiring("check", "taint").exits(0);
+}
+
+#[test]
+fn the_mask_of_a_load_is_named_by_traces_and_checked_by_taint() {
+    let with_mask = |mask: &str| {
+        built(&format!(
+            r#"#include <immintrin.h>
+            __attribute__((target("avx2"))) int main(void) {{
+              volatile int k = 0, open = -1;
+              vestigia_secret(&k, sizeof k);
+              __m256i lanes = _mm256_maskload_epi32((const int *)table, _mm256_set1_epi32({mask}));
+              sink = _mm256_extract_epi32(lanes, 0);
+            }}"#
+        ))
+    };
+    let secret = with_mask("k");
+    assert!(is_unchecked(&secret.analyse(Via::Diff, &TWO).exits(0).json(), "load-masks"));
+    secret.analyse(Via::Check, &TWO).exits(1);
+    let public = with_mask("open").analyse(Via::Check, &TWO).exits(0).json();
+    assert!(!is_unchecked(&public, "load-masks"));
 }
 
 /// Runs one SVE instruction, for which `x0` is an address that depends on the secret.

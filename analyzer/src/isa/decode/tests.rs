@@ -45,6 +45,9 @@ fn x86_64_is_classified_through_prefixes() {
         ("db 28", Next, Some(WideFloatAccess)),       // fld, 80 bits
         ("db 38", Next, Some(WideFloatAccess)),       // fstp, 80 bits
         ("dd 00", Next, None),                        // fld, 64 bits
+        ("c4 e2 7d 8c 00", Next, Some(MaskedLoad)),   // vpmaskmovd, from memory
+        ("c4 e2 79 2d 00", Next, Some(MaskedLoad)),   // vmaskmovpd, from memory
+        ("c4 e2 7d 8e 00", Next, None),               // vpmaskmovd, to memory
         ("0f c7 20", Next, Some(StateSave)),          // xsavec
         ("0f c7 f8", Next, Some(Random)),             // rdseed
         ("0f 01 f9", Next, Some(Timer)),              // rdtscp
