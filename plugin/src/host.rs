@@ -39,22 +39,31 @@ pub fn fork() -> io::Result<Option<i32>> {
     Ok(None)
 }
 
-/// Waits for a child to end, calls `before_reaping`, and gives its status.
-pub fn wait_for(child: i32, before_reaping: impl FnOnce()) -> io::Result<i32> {
+/// Waits for a child to end, or to stop if it `may_stop`, calls `before_reaping`, and gives its status.
+pub fn wait_for(child: i32, may_stop: bool, before_reaping: impl FnOnce()) -> io::Result<i32> {
     let (mut info, mut status) = (MaybeUninit::zeroed(), 0);
+    let stops = if may_stop { libc::WSTOPPED } else { 0 };
     // SAFETY: the pointer is valid for the call.
     checked(unsafe {
         libc::waitid(
             libc::P_PID,
             child as libc::id_t,
             info.as_mut_ptr(),
-            libc::WEXITED | libc::WNOWAIT,
+            libc::WEXITED | libc::WNOWAIT | stops,
         )
     })?;
     before_reaping();
     // SAFETY: the pointer is valid for the call.
-    checked(unsafe { libc::waitpid(child, &raw mut status, 0) })?;
+    checked(unsafe { libc::waitpid(child, &raw mut status, stops) })?;
     Ok(status)
+}
+
+/// Stops this process for good. Its parent can tell, and its children live on.
+pub fn stop() -> ! {
+    loop {
+        // SAFETY: it takes no pointer.
+        unsafe { libc::kill(real_pid(), libc::SIGSTOP) };
+    }
 }
 
 /// Kills a child.

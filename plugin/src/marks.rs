@@ -83,7 +83,7 @@ fn answer(owner: &mut Owner, mark: Mark, request: &Request, can_park: bool) -> A
         Progress::Discarding if can_park => Answer::Park,
         Progress::Discarding => {
             let (server, job) = Server::start();
-            if job.rehearsed_marks > 0 {
+            if job.rehearsal.is_some() {
                 rehearsal::give_up();
             }
             *progress = begin(owner, &server, job);
@@ -123,11 +123,10 @@ pub fn parked(vcpu: u32, here: Parking) {
     match progress {
         Progress::Discarding => {
             IS_QUIET.store(true, Relaxed);
-            *progress = match Server::start() {
-                (server, job) if job.rehearsed_marks == 0 => begin(&mut owner, &server, job),
-                (server, job) => {
-                    Progress::Rehearsing(Rehearsal::begin(job.rehearsed_marks), server, here)
-                }
+            let (server, job) = Server::start();
+            *progress = match job.rehearsal {
+                Some(extent) => Progress::Rehearsing(Rehearsal::begin(extent), server, here),
+                None => begin(&mut owner, &server, job),
             };
         }
         Progress::Rehearsing(rehearsal, server, first) if here == *first => {

@@ -7,24 +7,23 @@
 //! A plugin cannot set registers. But a mark that is asked to park calls a function that puts
 //! every register that matters on the stack. If two marks park at one depth, putting memory back
 //! as it was at the first makes the second return as the first. Only memory may have changed in
-//! between, so a system call ends the rehearsal, and the runs go on without it.
+//! between, so a system call ends the rehearsal, and the runs go on without it. The recorder
+//! knows the instructions that change anything else.
 
 use std::collections::BTreeSet;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
-use vestigia_trace::channel::Notice;
+use vestigia_trace::channel::{Extent, MAX_REHEARSED_EVENTS};
 use vestigia_trace::mark::{Answer, Mark};
 
 use crate::guest::{self, PAGE};
-use crate::{Isa, host, lock, or_fail, plugin, qemu};
+use crate::{host, lock, or_fail, qemu};
 
 const GIVEN_UP: i32 = 1;
-/// Beside a longer run, its translation is too little to be worth saving.
-const MAX_EVENTS: u64 = 8 << 20;
 
 static ACTIVE: AtomicBool = AtomicBool::new(false);
-static EVENTS: AtomicU64 = AtomicU64::new(0);
+static EVENTS_LEFT: AtomicU64 = AtomicU64::new(u64::MAX);
 static WRITTEN_PAGES: Mutex<BTreeSet<u64>> = Mutex::new(BTreeSet::new());
 static LAST_PAGE: AtomicU64 = AtomicU64::new(u64::MAX);
 
@@ -34,25 +33,34 @@ pub type Parking = [u64; 2];
 pub struct Rehearsal {
     /// A copy of this process as it was at the first mark.
     twin: i32,
-    marks_left: u64,
+    extent: Extent,
+    marks_left: u32,
 }
 
 impl Rehearsal {
-    pub fn begin(marks: u64) -> Self {
+    pub fn begin(extent: Extent) -> Self {
         let Some(twin) = or_fail(host::fork()) else {
             loop {
                 std::thread::park();
             }
         };
         ACTIVE.store(true, Relaxed);
-        Self { twin, marks_left: marks }
+        let marks_left = match extent {
+            Extent::Marks(marks) => marks,
+            Extent::Pass => {
+                EVENTS_LEFT.store(MAX_REHEARSED_EVENTS, Relaxed);
+                // The calls of `vestigia_next` before and after it.
+                2
+            }
+        };
+        Self { twin, extent, marks_left }
     }
 
     /// Lets each mark pass, and parks the last.
     pub fn answer(&mut self, mark: Mark, can_park: bool) -> Answer {
-        match (plugin().channel.noticed(Notice::Loops), mark == Mark::Next) {
-            (true, false) => return Answer::Yes,
-            (false, true) => give_up(),
+        match self.extent {
+            Extent::Pass if mark != Mark::Next => return Answer::Yes,
+            Extent::Marks(_) if mark == Mark::Next => give_up(),
             _ => self.marks_left = self.marks_left.saturating_sub(1),
         }
         match self.marks_left {
@@ -72,7 +80,7 @@ impl Rehearsal {
             restored.unwrap_or_else(|| give_up());
         }
         host::kill(self.twin);
-        or_fail(host::wait_for(self.twin, || {}));
+        or_fail(host::wait_for(self.twin, false, || {}));
     }
 }
 
@@ -88,11 +96,8 @@ pub fn give_up() -> ! {
 #[inline(never)]
 pub extern "C" fn count_event() {
     // A rehearsal has one thread, so the two steps need not be one.
-    let events = EVENTS.load(Relaxed) + 1;
-    EVENTS.store(events, Relaxed);
-    if events > MAX_EVENTS {
-        give_up();
-    }
+    let left = EVENTS_LEFT.load(Relaxed).checked_sub(1).unwrap_or_else(|| give_up());
+    EVENTS_LEFT.store(left, Relaxed);
 }
 
 #[inline(never)]
@@ -108,19 +113,5 @@ pub extern "C" fn note_access(description: u32, address: u64) {
                 lock(&WRITTEN_PAGES).insert(page);
             }
         }
-    }
-}
-
-/// Gives up at an instruction that zeroes a cache line, whose store QEMU does not show. Of the
-/// other hidden stores, `xsave` writes below the stack, and the rest forbid a clean verdict.
-pub fn check_instruction(bytes: &[u8]) {
-    let Ok(word) = bytes.try_into().map(u32::from_le_bytes) else { return };
-    let zeroes_a_line = match plugin().isa {
-        Isa::Aarch64 => word & 0xffff_ff00 == 0xd50b_7400,
-        Isa::Riscv64 => word & 0xfff0_7fff == 0x0040_200f,
-        Isa::X86_64 | Isa::Arm => false,
-    };
-    if zeroes_a_line {
-        give_up();
     }
 }

@@ -18,7 +18,6 @@ pub fn forbid_forking() {
 /// The means of forking one lane's runs.
 pub struct Server {
     pub lane: Lane<'static>,
-    number: usize,
     files: Vec<RawFd>,
 }
 
@@ -26,7 +25,7 @@ impl Server {
     /// Returns in each process that has a job to run.
     pub fn start() -> (Self, Job<'static>) {
         let channel = &plugin().channel;
-        let mut server = Self { lane: lane(0, Origin::Cold), number: 0, files: Vec::new() };
+        let mut server = Self { lane: lane(0, Origin::Cold), files: Vec::new() };
         let Some(files) = files_if_forkable() else {
             channel.reach(Stage::InPlace);
             let job = server.next_job();
@@ -35,28 +34,17 @@ impl Server {
         server.files = files;
         let signals = QuietSignals::new();
         channel.reach(Stage::Forking);
-        server.spread(Origin::Cold);
+        // The first lane stays with this process, which the recorder watches.
+        server.lane = fork_servers(1, Origin::Cold).unwrap_or(server.lane);
         let job = server.fork_for_each_job(&signals);
         (server, job)
     }
 
-    /// Ends the current job, a rehearsal, and serves every lane from here. Returns as `start` does.
+    /// Ends the current job, a rehearsal, by starting a second server for every lane. Returns as
+    /// `start` does.
     pub fn take_over(&mut self, signals: &QuietSignals) -> Job<'static> {
-        let rehearsing = self.number;
-        self.spread(Origin::Rehearsed);
-        if self.number == rehearsing {
-            self.lane.set_process(0);
-            self.report_end(0, &mut Vec::new());
-        }
+        self.lane = fork_servers(0, Origin::Rehearsed).unwrap_or_else(|| host::stop());
         self.fork_for_each_job(signals)
-    }
-
-    /// Forks a server for each other lane. This process keeps its own.
-    fn spread(&mut self, origin: Origin) {
-        let mut others =
-            (0..plugin().channel.settings().lanes as usize).filter(|other| *other != self.number);
-        self.number = others.find(|_| or_fail(host::fork()).is_none()).unwrap_or(self.number);
-        self.lane = lane(self.number, origin);
     }
 
     fn next_job(&self) -> Job<'static> {
@@ -74,10 +62,9 @@ impl Server {
                 signals.restore();
                 return job;
             };
-            self.report_end(
-                or_fail(host::wait_for(child, || self.lane.set_process(0))),
-                &mut words,
-            );
+            let rehearses = job.rehearsal.is_some();
+            let status = or_fail(host::wait_for(child, rehearses, || self.lane.set_process(0)));
+            self.report_end(if libc::WIFSTOPPED(status) { 0 } else { status }, &mut words);
         }
     }
 
@@ -88,6 +75,12 @@ impl Server {
         producer.send(words);
         producer.flush();
     }
+}
+
+/// Forks a process for each lane from the `first` on. Gives each its lane, and this one `None`.
+fn fork_servers(first: usize, origin: Origin) -> Option<Lane<'static>> {
+    let mut numbers = first..plugin().channel.settings().lanes as usize;
+    numbers.find(|_| or_fail(host::fork()).is_none()).map(|number| lane(number, origin))
 }
 
 fn lane(number: usize, origin: Origin) -> Lane<'static> {

@@ -10,7 +10,7 @@ use vestigia_trace::event::{BLOCK_MASK, Event, MAX_BLOCK_INSTRUCTIONS};
 use crate::mappings::Mappings;
 use crate::qemu::Block;
 use crate::tracer::{self, Owner};
-use crate::{division, fail, guest, lock, rehearsal};
+use crate::{division, fail, guest, lock};
 
 static INSTRUMENTING: AtomicBool = AtomicBool::new(false);
 
@@ -67,9 +67,6 @@ pub fn instrument(block: &Block) {
         }
         sizes.push((code.len() - start) as u8);
         instruction.on_access(tracer::memory_accessed, tracer::access_word(index));
-        if rehearsal::is_active() {
-            rehearsal::check_instruction(&code[start..]);
-        }
         division::instrument(&instruction, index, &code[start..]);
     }
 

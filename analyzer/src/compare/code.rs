@@ -82,10 +82,7 @@ impl Code {
         let start_of = |block: &Block| place(block).map_or(block.address, |(_, start)| start.0);
         let decode_all = |blocks: &[Block]| {
             let decoder = Decoder::new(traces.isa)?;
-            Ok(blocks
-                .iter()
-                .map(|block| decode(&decoder, traces.isa, block, start_of(block)))
-                .collect())
+            Ok(blocks.iter().map(|block| decoder.decode_block(block, start_of(block))).collect())
         };
         let decoded: Vec<Vec<Vec<_>>> =
             traces.blocks.par_chunks(64).map(decode_all).collect::<Result<_>>()?;
@@ -205,21 +202,4 @@ impl Code {
         };
         block.function.get_or_init(find).as_ref()
     }
-}
-
-/// Decodes a block as if it lay at `start`, so that branch targets read as `objdump` gives them.
-fn decode(decoder: &Decoder, isa: Isa, block: &Block, start: u64) -> Vec<isa::Instruction> {
-    let parts = || block.instructions().map(|(_, bytes)| bytes).collect::<Vec<_>>();
-    let thumb = isa == Isa::Arm && decoder.is_thumb_block(block.address, &parts());
-    let decode_one = |(address, bytes): (u64, &[u8])| {
-        decoder
-            .decode(bytes, start.wrapping_add(address.wrapping_sub(block.address)), thumb)
-            .unwrap_or_else(|| isa::Instruction {
-                text: format!(".byte {}", hex::encode(bytes)),
-                size: bytes.len(),
-                flow: Flow::Next,
-                effect: None,
-            })
-    };
-    block.instructions().map(decode_one).collect()
 }

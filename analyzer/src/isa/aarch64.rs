@@ -20,7 +20,7 @@ const FLOWS: [(u32, u32, Flow); 10] = [
 ];
 
 /// The first row that matches counts.
-const EFFECTS: [(u32, u32, Effect); 16] = [
+const EFFECTS: [(u32, u32, Effect); 19] = [
     (0x7fe0_f800, 0x1ac0_0800, Effect::Division), // udiv, sdiv
     (0xff3c_e000, 0x0414_0000, Effect::VectorDivision), // the same in SVE
     (0xffc0_a000, 0x8580_0000, Effect::ScalableAccess), // SVE ldr
@@ -37,6 +37,9 @@ const EFFECTS: [(u32, u32, Effect); 16] = [
     (0xffff_ffc0, 0xd53b_2400, Effect::Random),   // mrs rndr, rndrrs
     (0xffff_ffe0, 0xd53b_9d00, Effect::Timer),    // mrs pmccntr
     (0xffff_ff00, 0xd53b_e000, Effect::Timer),    // mrs cntpct, cntvct and their ss forms
+    (0xfff0_0000, 0xd510_0000, Effect::ThreadState), // msr from a register
+    (0xfff8_f01f, 0xd500_401f, Effect::ThreadState), // msr of a constant, smstart
+    (0xffff_ffe0, 0xd53b_4420, Effect::ThreadState), // mrs fpsr
 ];
 
 /// `mrs cntfrq_el0` lies among the timers, but reads a constant.

@@ -61,6 +61,8 @@ fn effect(name: &str, operands: &str) -> Option<Effect> {
         Some(Effect::Division)
     } else if is(&["pld", "pldw", "pli"]) {
         Some(Effect::Prefetch)
+    } else if is(&["vmsr", "mcr", "setend"]) || is(&["vmrs"]) && !operands.starts_with("apsr") {
+        Some(Effect::ThreadState)
     } else {
         (reads_counter && operands.starts_with("p15")).then_some(Effect::Timer)
     }

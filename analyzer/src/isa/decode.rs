@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 
 use capstone::{Capstone, CsResult};
+use vestigia_trace::file::Block;
 
 use super::{Isa, aarch64, arm, riscv64, x86_64};
 use crate::problem::{Context, Result};
@@ -50,6 +51,9 @@ pub enum Effect {
     WideFloatAccess,
     /// An AVX load under a mask, which QEMU shows as a load of the whole vector.
     MaskedLoad,
+    /// Setting a register that no function saves, such as the rounding mode or the thread
+    /// pointer, or reading the floating-point flags that earlier code left.
+    ThreadState,
 }
 
 /// One decoded instruction.
@@ -130,6 +134,22 @@ impl Decoder {
             Some(Instruction { text, size, flow, effect })
         };
         self.with_engine(thumb, decode).ok()?
+    }
+
+    /// Decodes a block as if it lay at `start`, so that branch targets read as `objdump` gives them.
+    pub fn decode_block(&self, block: &Block, start: u64) -> Vec<Instruction> {
+        let parts = || block.instructions().map(|(_, bytes)| bytes).collect::<Vec<_>>();
+        let thumb = self.isa == Isa::Arm && self.is_thumb_block(block.address, &parts());
+        let decode_one = |(address, bytes): (u64, &[u8])| {
+            self.decode(bytes, start.wrapping_add(address.wrapping_sub(block.address)), thumb)
+                .unwrap_or_else(|| Instruction {
+                    text: format!(".byte {}", hex::encode(bytes)),
+                    size: bytes.len(),
+                    flow: Flow::Next,
+                    effect: None,
+                })
+        };
+        block.instructions().map(decode_one).collect()
     }
 
     /// Whether a block that QEMU translated at `address` is Thumb code, given the bytes of each

@@ -70,6 +70,8 @@ fn effect(word: u32) -> Option<Effect> {
         (SYSTEM, 1..=3 | 5..=7) => match upper {
             0xc00..=0xc1f => Some(Effect::Timer),
             0x015 => Some(Effect::Random),
+            // The floating-point and vector modes and flags.
+            0x001..=0x00f => Some(Effect::ThreadState),
             _ => None,
         },
         _ => None,

@@ -44,6 +44,10 @@ fn effect(name: &str, operands: &str) -> Option<Effect> {
         }
         "fbld" | "fbstp" => Some(Effect::WideFloatAccess),
         "fldenv" | "fnstenv" | "fnsave" | "frstor" => Some(Effect::StateSave),
+        "ldmxcsr" | "vldmxcsr" | "stmxcsr" | "vstmxcsr" | "fldcw" | "fnstsw" | "fninit"
+        | "fnclex" | "wrfsbase" | "wrgsbase" | "wrpkru" | "popf" | "popfq" => {
+            Some(Effect::ThreadState)
+        }
         _ if begins(&["vmaskmovp", "vpmaskmov"]) && operands.ends_with(']') => {
             Some(Effect::MaskedLoad)
         }

@@ -119,7 +119,9 @@ impl Output {
         let _ = closed.recv_timeout(patience);
         let mut tail = self.tail.lock().unwrap_or_else(PoisonError::into_inner);
         let text = String::from_utf8_lossy(tail.make_contiguous());
-        let lines: Vec<&str> = text.trim_end().lines().collect();
+        let mut lines: Vec<&str> = text.trim_end().lines().collect();
+        // Runs that fail in one way share the pipe.
+        lines.dedup();
         lines[lines.len().saturating_sub(8)..].join("\n")
     }
 }

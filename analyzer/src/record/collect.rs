@@ -54,7 +54,7 @@ pub struct Collector<'a> {
     store: &'a Store,
     compressor: &'a mut Compressor,
     /// The one pass whose events are stored. The others are only digested.
-    stored_pass: usize,
+    stored_pass: Option<usize>,
     pub passes: Vec<Pass>,
     /// The captured public values.
     pub pins: Vec<u8>,
@@ -71,7 +71,11 @@ pub struct Collector<'a> {
 }
 
 impl<'a> Collector<'a> {
-    pub fn new(store: &'a Store, compressor: &'a mut Compressor, stored_pass: usize) -> Self {
+    pub fn new(
+        store: &'a Store,
+        compressor: &'a mut Compressor,
+        stored_pass: Option<usize>,
+    ) -> Self {
         Self {
             store,
             compressor,
@@ -134,7 +138,7 @@ impl<'a> Collector<'a> {
             ));
         }
         self.hasher.write(bytemuck::cast_slice(events));
-        if self.passes.len() == self.stored_pass {
+        if self.stored_pass == Some(self.passes.len()) {
             self.events.extend_from_slice(events);
         }
         Ok(())
@@ -189,7 +193,7 @@ impl<'a> Collector<'a> {
         if !self.current.publics.is_empty() {
             self.current.digest_after_public = chain(self.current.digest_after_public);
         }
-        if self.passes.len() == self.stored_pass {
+        if self.stored_pass == Some(self.passes.len()) {
             self.chunks.push(self.store.chunk(&self.events, digest, self.compressor)?);
         }
         self.events.clear();
@@ -198,7 +202,7 @@ impl<'a> Collector<'a> {
 
     fn end_pass(&mut self) -> Result<()> {
         self.end_chunk()?;
-        if self.passes.len() == self.stored_pass {
+        if self.stored_pass == Some(self.passes.len()) {
             self.current.stream = Some(self.store.stream(std::mem::take(&mut self.chunks))?);
         }
         self.latest.clear();

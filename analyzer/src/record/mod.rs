@@ -10,6 +10,7 @@ mod reference;
 mod replays;
 mod server;
 mod store;
+mod threads;
 mod variation;
 
 use std::fs::File;
@@ -58,8 +59,6 @@ pub fn record(
         .max()
         .unwrap_or(0);
 
-    let mut may_rehearse = secrets.listed().len() >= REHEARSED_FROM_RUNS * harness.jobs;
-
     // What a harness needs may show only once it runs. The recording then starts again.
     let manifest = loop {
         let mut recorder = Recorder {
@@ -73,7 +72,7 @@ pub fn record(
             endings: Default::default(),
             unsteady: Vec::new(),
         };
-        let finished = attempt(&mut recorder, secrets, &mut settings, &mut may_rehearse);
+        let finished = attempt(&mut recorder, secrets, &mut settings);
         if settings.real_pid == 0 && recorder.pool.noticed(Notice::SignalsItself) {
             settings.real_pid = 1;
         } else if finished? {
@@ -84,17 +83,14 @@ pub fn record(
     Ok((Reader::unfinished(duplicate()?), manifest))
 }
 
-/// Makes all the runs. False if it stopped because it had to change `settings` or `may_rehearse`.
+/// Makes all the runs. False if it stopped because it had to change `settings`.
 fn attempt(
     recorder: &mut Recorder<'_>,
     secrets: &Secrets,
     settings: &mut Settings,
-    may_rehearse: &mut bool,
 ) -> Result<bool> {
-    let Some(fixed) = recorder.run_fixed(*may_rehearse)? else {
-        *may_rehearse = false;
-        return Ok(false);
-    };
+    let may_rehearse = secrets.listed().len() >= REHEARSED_FROM_RUNS * recorder.harness.jobs;
+    let fixed = recorder.run_fixed(may_rehearse)?;
     if watch_more(settings, recorder.division_routines()?)? {
         return Ok(false);
     }

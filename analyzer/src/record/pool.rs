@@ -8,14 +8,15 @@ use std::time::Instant;
 use indicatif::ProgressBar;
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
-use vestigia_trace::channel::{Job, Lane, Notice, Origin, Settings, Stage};
+use vestigia_trace::channel::{Extent, Job, Lane, Notice, Origin, Settings, Stage};
 use vestigia_trace::secret::Secret;
 
 use super::collect::{Collector, Pass};
 use super::server::{PATIENCE, Server, fault_problem};
 use super::store::{Compressor, Store};
+use super::threads::on_each_lane;
 use crate::launch::{Ending, Harness, Qemu};
-use crate::problem::{Context, Problem, Result};
+use crate::problem::{Problem, Result};
 use crate::secrets::Secrets;
 
 /// The work of one process.
@@ -29,9 +30,8 @@ pub struct Task<'a> {
     pub captures: bool,
     /// Whether to end a loop as soon as two passes after the warm-up differ.
     pub stops_at_difference: bool,
-    /// If not zero, a rehearsal through so many marks comes first, and the process is forked from
-    /// it if it succeeds. That lane then takes no cold job, so this must be the last cold task.
-    pub rehearsed_marks: u64,
+    /// Whether it only tries a rehearsal: it is forked from that, and none of its events are stored.
+    pub is_trial: bool,
 }
 
 impl Task<'_> {
@@ -43,7 +43,6 @@ impl Task<'_> {
 /// What came of a [`Task`].
 #[derive(Debug)]
 pub struct Outcome {
-    pub origin: Origin,
     pub ending: Ending,
     /// What to tell the user, if the plugin ended the process or its ending is not usable.
     pub failure: Option<Problem>,
@@ -60,6 +59,7 @@ pub struct Pool<'a> {
     settings: Settings,
     /// The QEMU that all runs are forked from.
     forking: Option<Server>,
+    /// What the runs are forked from.
     pub origin: Origin,
     /// The notices of every QEMU so far, as bits.
     notices: AtomicU32,
@@ -104,8 +104,8 @@ impl<'a> Pool<'a> {
     }
 
     /// How many marks the latest run made with no system call among them.
-    pub fn quiet_marks(&self) -> u64 {
-        self.forking.as_ref().map_or(0, |server| server.channel.quiet_marks().into())
+    pub fn quiet_marks(&self) -> u32 {
+        self.forking.as_ref().map_or(0, |server| server.channel.quiet_marks())
     }
 
     pub fn noticed(&self, notice: Notice) -> bool {
@@ -149,6 +149,21 @@ impl<'a> Pool<'a> {
         Ok(outcomes)
     }
 
+    /// Runs one task on this lane, which must be idle.
+    pub fn run_on(&self, lane: usize, task: &Task<'_>) -> Result<Outcome> {
+        self.run_one(lane, task, &mut self.store.compressor()?)
+    }
+
+    /// Rehearses on this lane. True if every lane can now fork from that.
+    pub fn rehearse(&self, lane: usize, extent: Extent) -> Result<bool> {
+        let Some(server) = &self.forking else { return Ok(false) };
+        let lane =
+            post(server, lane, Origin::Cold, &Job { rehearsal: Some(extent), ..Job::default() })?;
+        let mut compressor = self.store.compressor()?;
+        let mut collector = Collector::new(self.store, &mut compressor, None);
+        Ok(self.follow(server, lane, &Task::default(), &mut collector)? == Ending::Exited(0))
+    }
+
     fn run_one(
         &self,
         lane: usize,
@@ -157,9 +172,7 @@ impl<'a> Pool<'a> {
     ) -> Result<Outcome> {
         let own;
         let (server, lane, origin) = match &self.forking {
-            Some(server) if self.rehearse(server, lane, task, compressor)? => {
-                (server, lane, Origin::Rehearsed)
-            }
+            Some(server) if task.is_trial => (server, lane, Origin::Rehearsed),
             Some(server) => (server, lane, self.origin),
             None => {
                 own = self.start_server(&Settings { lanes: 1, in_place: 1, ..self.settings })?;
@@ -173,12 +186,12 @@ impl<'a> Pool<'a> {
             given: self.secrets.bytes_of(secret),
             pins: task.pins,
             captures: task.captures,
-            rehearsed_marks: 0,
+            rehearsal: None,
         };
         let lane = post(server, lane, origin, &job)?;
 
-        let mut collector =
-            Collector::new(self.store, compressor, usize::from(task.secrets.len() > 1));
+        let stored_pass = (!task.is_trial).then_some(usize::from(task.secrets.len() > 1));
+        let mut collector = Collector::new(self.store, compressor, stored_pass);
         let ending = self.follow(server, lane, task, &mut collector);
         self.notices.fetch_or(server.channel.notices(), Relaxed);
         let ending = ending?;
@@ -194,24 +207,7 @@ impl<'a> Pool<'a> {
             }
             collector.abandon_pass()?;
         }
-        Ok(Outcome { origin, ending, failure, passes: collector.passes, pins: collector.pins })
-    }
-
-    /// Whether the task asks for a rehearsal, and one has now succeeded.
-    fn rehearse(
-        &self,
-        server: &Server,
-        lane: usize,
-        task: &Task<'_>,
-        compressor: &mut Compressor,
-    ) -> Result<bool> {
-        if task.rehearsed_marks == 0 {
-            return Ok(false);
-        }
-        let job = Job { rehearsed_marks: task.rehearsed_marks, ..Job::default() };
-        let lane = post(server, lane, Origin::Cold, &job)?;
-        let mut collector = Collector::new(self.store, compressor, 0);
-        Ok(self.follow(server, lane, task, &mut collector)? == Ending::Exited(0))
+        Ok(Outcome { ending, failure, passes: collector.passes, pins: collector.pins })
     }
 
     /// Receives a job's messages until its process is gone.
@@ -280,20 +276,5 @@ fn check_alive(server: &Server, lane: Lane<'_>) -> Result<()> {
             "QEMU was killed while it recorded",
             "check that the machine has enough memory, and run again",
         ),
-    })
-}
-
-/// Does `work` for the first `lanes` lanes at once; for the first in any case.
-fn on_each_lane<T: Send>(lanes: usize, work: impl Fn(usize) -> Result<T> + Sync) -> Result<Vec<T>> {
-    std::thread::scope(|scope| {
-        let work = &work;
-        let spawn = |lane| std::thread::Builder::new().spawn_scoped(scope, move || work(lane));
-        let others: Vec<_> = (1..lanes).map(spawn).collect();
-        let mut done = vec![work(0)?];
-        for thread in others {
-            let thread = thread.context(|| "cannot start a thread")?;
-            done.push(thread.join().map_err(|_| Problem::new("a recording thread failed", ""))??);
-        }
-        Ok(done)
     })
 }

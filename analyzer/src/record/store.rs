@@ -94,6 +94,11 @@ impl Store {
         ))
     }
 
+    /// Every block that the runs so far have reached since the first mark, in the region or not.
+    pub fn translated_blocks(&self) -> Vec<Block> {
+        self.tables().definitions.values().map(|(_, block)| block.clone()).collect()
+    }
+
     /// Stores a chunk unless an equal one is stored, and gives its position.
     pub fn chunk(
         &self,

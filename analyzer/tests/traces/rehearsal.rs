@@ -2,7 +2,7 @@
 
 use vestigia::isa::Isa;
 
-use crate::answers::{Via, assert_answers, built, holds};
+use crate::answers::{Via, assert_answers, built};
 use crate::common::Scratch;
 
 /// It leaks, and exits 0, only if memory and registers are as the setup left them.
@@ -61,21 +61,62 @@ fn a_loop_gives_one_report_from_any_lane_with_or_without_a_rehearsal() {
     assert_eq!([&alone, &shared], [&cold; 2]);
 }
 
-/// The rounding mode is in no register that a mark can park.
-#[test]
-fn a_rehearsal_that_changes_the_run_is_dropped() {
-    let text = "#include <xmmintrin.h>
-        int main(void) { AROUND {
-          uint8_t k = 0;
-          vestigia_secret(&k, 1);
-          if (_MM_GET_ROUNDING_MODE() == _MM_ROUND_NEAREST)
-            sink = table[k]; // leak: address
-          _MM_SET_ROUNDING_MODE(_MM_ROUND_UP);
-          vestigia_public(&k, 1);
-        } }";
+/// Each `before` and `after` leaves something that restoring the visible stores would not undo.
+/// `fixed` looks the same either way, and the other secrets leak only if `fresh` is true.
+#[track_caller]
+fn is_not_rehearsed(isa: Isa, options: &[&str], [before, fresh, after]: [&str; 3]) {
     for around in ["", "while (vestigia_next())"] {
-        holds(Via::Diff, &text.replace("AROUND", around), &["-j", "2"]);
+        let source = format!(
+            "#include \"case.h\"\n#include <fenv.h>
+            static volatile struct {{ char a[8192]; _Alignas(64) uint8_t bytes[512]; long double wide; char b[8192]; }} far;
+            static volatile float one = 1, tiny = 0x1p-30f, sum;
+            int main(void) {{ {around} {{
+              uint8_t k = 0;
+              vestigia_draw(&k, 1);
+              volatile int fresh = {fresh};
+              {before};
+              vestigia_derived(&k, 1);
+              sink = table[k & -fresh]; // leak: address
+              {after};
+              vestigia_public(&k, 1);
+            }} }}"
+        );
+        let scratch = Scratch::new();
+        scratch.write("h.c", &source);
+        scratch.compile(&format!("{}-gcc", isa.triple()), &["-O2", "h.c", "-lm"]);
+        let options = [&["--runs", "8", "-j", "2"], options].concat();
+        assert_answers(&source, "h.c", Via::Diff, &scratch.analyse(Via::Diff, &options));
     }
+}
+
+#[test]
+fn a_rounding_mode_or_flag_is_not_inherited_from_a_rehearsal() {
+    for isa in Isa::ALL {
+        is_not_rehearsed(isa, &[], ["", "(sum = one + tiny) == 1", "fesetround(FE_UPWARD)"]);
+        is_not_rehearsed(isa, &[], ["", "!fetestexcept(FE_INEXACT)", "sum = one + tiny"]);
+    }
+}
+
+#[test]
+fn a_store_that_qemu_hides_is_not_inherited_from_a_rehearsal() {
+    is_not_rehearsed(Isa::X86_64, &[], ["far.wide += 1", "far.wide == 0", ""]);
+    let save = "__builtin_ia32_fxsave((void *)far.bytes)";
+    is_not_rehearsed(Isa::X86_64, &[], ["", "!far.bytes[24]", save]);
+    let scatter = r#"__asm__ volatile(".arch_extension sve; ptrue p0.d; mov z0.d, #1; st1b z0.d, p0, [%0, z0.d]" : : "r"(far.bytes) : "v0", "memory")"#;
+    is_not_rehearsed(Isa::Aarch64, &["--cpu", "max"], [scatter, "!far.bytes[1]", ""]);
+}
+
+#[test]
+fn a_rehearsal_does_not_move_the_random_numbers_of_the_processor() {
+    let scratch = built(
+        r#"int main(void) { while (vestigia_next()) { uint8_t k = 0; unsigned noise;
+           __asm__ volatile("rdrand %0" : "=r"(noise) : : "cc");
+           vestigia_secret(&k, 1);
+           for (int bit = 0; bit < 32; bit++) sink = table[k & -(noise >> bit & 1)]; } }"#,
+    );
+    let [cold, shared] =
+        ["8", "2"].map(|jobs| scratch.analyse(Via::Diff, &["--runs", "16", "-j", jobs]).json());
+    assert_eq!(shared, cold);
 }
 
 #[test]

@@ -6,8 +6,19 @@ use crate::secret::Secret;
 pub const MAX_JOB_SECRETS: usize = 1 << 14;
 /// The most public bytes that a replay can pin.
 pub const MAX_PIN_BYTES: usize = 4 << 20;
+/// A longer region is mostly spent running, which a rehearsal does not save.
+pub const MAX_REHEARSED_EVENTS: u64 = 2 << 20;
 
 const HEADER_WORDS: usize = 5;
+
+/// How far a rehearsal runs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Extent {
+    /// Through so many marks, which are two at least.
+    Marks(u32),
+    /// Through one pass of the loop, unless that has over [`MAX_REHEARSED_EVENTS`].
+    Pass,
+}
 
 /// One process's work. It borrows the channel, so that the plugin allocates the same for every
 /// job: what the plugin allocates can move the guest's mappings.
@@ -21,9 +32,8 @@ pub struct Job<'a> {
     pub pins: &'a [u8],
     /// Whether to send back the values at the public marks, in the form of `pins`.
     pub captures: bool,
-    /// If not zero, record nothing: run through so many marks, go back to the first, and serve
-    /// every lane from there. In a loop, only `vestigia_next` counts.
-    pub rehearsed_marks: u64,
+    /// Record nothing: run so far, go back to the first mark, and serve every lane from there.
+    pub rehearsal: Option<Extent>,
 }
 
 impl<'a> Job<'a> {
@@ -50,7 +60,11 @@ impl<'a> Job<'a> {
             self.given.len(),
             self.pins.len(),
             self.captures.into(),
-            self.rehearsed_marks as usize,
+            match self.rehearsal {
+                None => 0,
+                Some(Extent::Pass) => 1,
+                Some(Extent::Marks(marks)) => marks as usize,
+            },
         ];
         let header = header.map(|field| field as u64);
         let mut bytes: &mut [u8] = bytemuck::cast_slice_mut(words);
@@ -66,7 +80,7 @@ impl<'a> Job<'a> {
     }
 
     pub(super) fn read(words: &'a [u64]) -> Option<Self> {
-        let (&[secrets, given, pins, captures, rehearsed_marks], rest) =
+        let (&[secrets, given, pins, captures, rehearsal], rest) =
             words.split_first_chunk::<HEADER_WORDS>()?;
         let (secrets, rest) = rest.split_at_checked((secrets as usize).checked_mul(2)?)?;
         let (given, rest) = bytemuck::cast_slice::<_, u8>(rest).split_at_checked(given as usize)?;
@@ -76,7 +90,11 @@ impl<'a> Job<'a> {
             given,
             pins,
             captures: captures != 0,
-            rehearsed_marks,
+            rehearsal: match rehearsal {
+                0 => None,
+                1 => Some(Extent::Pass),
+                marks => Some(Extent::Marks(marks as u32)),
+            },
         })
     }
 }
@@ -93,7 +111,7 @@ mod tests {
             given: b"key",
             pins: &pins,
             captures: true,
-            rehearsed_marks: 2,
+            rehearsal: Some(Extent::Marks(2)),
         };
         let mut words = [0; 16];
         job.write(&mut words).unwrap();

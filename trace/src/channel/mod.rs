@@ -14,7 +14,7 @@ mod message;
 mod producer;
 mod settings;
 
-pub use job::{Job, MAX_JOB_SECRETS, MAX_PIN_BYTES};
+pub use job::{Extent, Job, MAX_JOB_SECRETS, MAX_PIN_BYTES, MAX_REHEARSED_EVENTS};
 pub use lane::{Lane, Origin};
 pub use memory::Channel;
 pub use message::{BlockCode, Message, Messages};

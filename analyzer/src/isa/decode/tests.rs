@@ -48,6 +48,11 @@ fn x86_64_is_classified_through_prefixes() {
         ("c4 e2 7d 8c 00", Next, Some(MaskedLoad)),   // vpmaskmovd, from memory
         ("c4 e2 79 2d 00", Next, Some(MaskedLoad)),   // vmaskmovpd, from memory
         ("c4 e2 7d 8e 00", Next, None),               // vpmaskmovd, to memory
+        ("0f ae 10", Next, Some(ThreadState)),        // ldmxcsr
+        ("c5 f8 ae 18", Next, Some(ThreadState)),     // vstmxcsr
+        ("d9 28", Next, Some(ThreadState)),           // fldcw
+        ("df e0", Next, Some(ThreadState)),           // fnstsw
+        ("d9 38", Next, None),                        // fnstcw
         ("0f c7 20", Next, Some(StateSave)),          // xsavec
         ("0f c7 f8", Next, Some(Random)),             // rdseed
         ("0f 01 f9", Next, Some(Timer)),              // rdtscp
@@ -73,6 +78,11 @@ fn aarch64_is_classified_by_encoding() {
         ("d50b7420", Next, Some(CacheOperation)), // dc zva
         ("d53b2420", Next, Some(Random)),         // mrs rndrrs
         ("d53be040", Next, Some(Timer)),          // mrs cntvct
+        ("d51b4400", Next, Some(ThreadState)),    // msr fpcr
+        ("d503415f", Next, Some(ThreadState)),    // msr dit
+        ("d53b4420", Next, Some(ThreadState)),    // mrs fpsr
+        ("d53bd040", Next, None),                 // mrs tpidr_el0
+        ("d503245f", Next, None),                 // bti
         ("d53be000", Next, None),                 // mrs cntfrq
         ("a400a020", Next, Some(ScalableAccess)), // ld1b
         ("e400e000", Next, Some(ScalableAccess)), // st1b
@@ -107,6 +117,8 @@ fn riscv64_is_classified_by_encoding() {
         ("02b5753b", Next, Some(Division)),       // remuw
         ("02b50533", Next, None),                 // mul
         ("c0102573", Next, Some(Timer)),          // rdtime
+        ("00251073", Next, Some(ThreadState)),    // fsrm
+        ("00102573", Next, Some(ThreadState)),    // frflags
         ("0045200f", Next, Some(CacheOperation)), // cbo.zero
         ("00156013", Next, Some(Prefetch)),       // prefetch.r
         ("00053507", Next, None),                 // fld
@@ -119,18 +131,21 @@ fn riscv64_is_classified_by_encoding() {
 #[test]
 fn arm_conditions_are_not_taken_for_calls() {
     let rows = [
-        ("9a000000", Jump, None),           // bls
-        ("9b000000", Call, None),           // blls
-        ("012fff1e", Return, None),         // bxeq lr
-        ("18bd8010", Return, None),         // popne {r4, pc}
-        ("e49df004", Return, None),         // ldr pc, [sp], #4
-        ("e1a0f00e", Return, None),         // mov pc, lr
-        ("e5bcf004", IndirectJump, None),   // ldr pc, [ip, #4]!
-        ("908ff100", IndirectJump, None),   // addls pc, pc, r0, lsl #2
-        ("e58df000", Next, None),           // str pc, [sp]
-        ("e3c00001", Next, None),           // bic
-        ("e730f110", Next, Some(Division)), // udiv
-        ("ec510f1e", Next, Some(Timer)),    // mrrc cntvct
+        ("9a000000", Jump, None),              // bls
+        ("9b000000", Call, None),              // blls
+        ("012fff1e", Return, None),            // bxeq lr
+        ("18bd8010", Return, None),            // popne {r4, pc}
+        ("e49df004", Return, None),            // ldr pc, [sp], #4
+        ("e1a0f00e", Return, None),            // mov pc, lr
+        ("e5bcf004", IndirectJump, None),      // ldr pc, [ip, #4]!
+        ("908ff100", IndirectJump, None),      // addls pc, pc, r0, lsl #2
+        ("e58df000", Next, None),              // str pc, [sp]
+        ("e3c00001", Next, None),              // bic
+        ("e730f110", Next, Some(Division)),    // udiv
+        ("eee10a10", Next, Some(ThreadState)), // vmsr fpscr
+        ("eef10a10", Next, Some(ThreadState)), // vmrs r0, fpscr
+        ("eef1fa10", Next, None),              // vmrs apsr_nzcv, fpscr
+        ("ec510f1e", Next, Some(Timer)),       // mrrc cntvct
     ];
     assert_rows(Isa::Arm, false, &rows);
     let thumb_rows = [
