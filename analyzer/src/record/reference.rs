@@ -48,13 +48,11 @@ impl Recorder<'_> {
             _ => return Ok(()),
         };
         let is_short = cold.passes.first().is_some_and(|pass| pass.events <= MAX_REHEARSED_EVENTS);
+        let trial = Task { is_trial: true, ..Task::of(Secret::Fixed) };
         if is_short
             && self.can_rewind()?
             && self.pool.rehearse(0, extent)?
-            && is_like(
-                &self.pool.run_on(0, &Task { is_trial: true, ..Task::of(Secret::Fixed) })?,
-                cold,
-            )
+            && is_like(&self.pool.run_on(0, &trial)?, cold)
         {
             self.pool.origin = Origin::Rehearsed;
         }

@@ -2,7 +2,7 @@
 
 use vestigia::isa::Isa;
 
-use crate::answers::{Via, assert_answers, built};
+use crate::answers::{Via, assert_answers, built, holds};
 use crate::common::Scratch;
 
 /// It leaks, and exits 0, only if memory and registers are as the setup left them.
@@ -117,6 +117,26 @@ fn a_rehearsal_does_not_move_the_random_numbers_of_the_processor() {
     let [cold, shared] =
         ["8", "2"].map(|jobs| scratch.analyse(Via::Diff, &["--runs", "16", "-j", jobs]).json());
     assert_eq!(shared, cold);
+}
+
+/// No instruction gives this away: the first fault removes its own handler, so a second is fatal.
+#[test]
+fn a_rehearsal_whose_trial_fails_is_dropped() {
+    let text = "#include <signal.h>
+        static void *back[5]; static int faults;
+        static void recover(int signal) { __builtin_longjmp(back, 1); }
+        int main(void) {
+          sigaction(SIGSEGV, &(struct sigaction){.sa_handler = recover, .sa_flags = SA_RESETHAND}, 0);
+          AROUND {
+            uint8_t k = 0;
+            vestigia_secret(&k, 1);
+            sink = table[k]; // leak: address
+            if (!faults++ && !__builtin_setjmp(back)) *(volatile int *)8 = 1;
+            vestigia_public(&k, 1);
+        } }";
+    for around in ["", "while (vestigia_next())"] {
+        holds(Via::Diff, &text.replace("AROUND", around), &["--runs", "8", "-j", "2"]);
+    }
 }
 
 #[test]
