@@ -10,8 +10,9 @@ use vestigia_trace::event::{BLOCK_MASK, Event, MAX_BLOCK_INSTRUCTIONS};
 use crate::mappings::Mappings;
 use crate::qemu::Block;
 use crate::tracer::{self, Owner};
-use crate::{division, fail, guest, lock};
+use crate::{division, fail, guest, lock, qemu};
 
+static KNOWS_BASE: AtomicBool = AtomicBool::new(false);
 static INSTRUMENTING: AtomicBool = AtomicBool::new(false);
 
 /// Any thread may translate a block that the owner later runs.
@@ -49,8 +50,12 @@ pub fn send_definitions(owner: &mut Owner) {
 pub fn instrument(block: &Block) {
     let Some(first) = block.instructions().next() else { return };
     let (address, host_address) = (first.address(), first.host_address());
-    if let Some(host_address) = host_address {
+    if let Some(host_address) = host_address
+        && !KNOWS_BASE.swap(true, Relaxed)
+    {
+        // That is all that is needed of the blocks before the first mark.
         guest::set_base(host_address.wrapping_sub(address));
+        qemu::ignore_translations();
     }
     if !is_instrumenting() {
         return;

@@ -42,6 +42,11 @@ impl ProcessGroup {
         }
     }
 
+    /// Kills the group now, so that it is gone by the time that it is dropped.
+    pub fn kill(&self) {
+        let _ = killpg(self.leader, Signal::SIGKILL);
+    }
+
     /// Waits for the leader. `None` means that it outlasted `timeout`.
     pub fn wait(&self, timeout: Duration) -> Option<ExitStatus> {
         let start = Instant::now();

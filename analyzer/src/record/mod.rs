@@ -99,6 +99,7 @@ fn attempt(
         return Ok(false);
     }
     recorder.examine_differences()?;
+    recorder.pool.stop();
     recorder.describe()?;
     Ok(true)
 }

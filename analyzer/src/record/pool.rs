@@ -108,6 +108,11 @@ impl<'a> Pool<'a> {
         self.forking.as_ref().map_or(0, |server| server.channel.quiet_marks())
     }
 
+    /// Lets QEMU end while the trace is finished. No run may follow.
+    pub fn stop(&self) {
+        self.forking.iter().for_each(|server| server.group.kill());
+    }
+
     pub fn noticed(&self, notice: Notice) -> bool {
         self.notices.load(Relaxed) & notice as u32 != 0
     }

@@ -93,6 +93,14 @@ pub fn discard_translations() {
     register(sys::qemu_plugin_reset as *const (), discarded as *const ());
 }
 
+/// Has QEMU stop showing its translations until [`discard_translations`]. It makes them faster so.
+pub fn ignore_translations() {
+    extern "C" fn ignored(_: usize) {
+        register_syscall_callbacks();
+    }
+    register(sys::qemu_plugin_reset as *const (), ignored as *const ());
+}
+
 /// Calls one of QEMU's registration functions. API 7 adds a last argument, which is null here.
 fn register(function: *const (), callback: *const ()) {
     type Registration = unsafe extern "C" fn(sys::qemu_plugin_id_t, *const (), *mut c_void);
@@ -108,12 +116,17 @@ fn register(function: *const (), callback: *const ()) {
 }
 
 fn register_callbacks() {
-    let [translated, entered, returned] = if api() >= 7 {
-        [translated_7 as *const (), entered_7 as *const (), returned_7 as *const ()]
-    } else {
-        [translated_1 as *const (), entered_1 as *const (), returned_1 as *const ()]
-    };
+    let translated = if api() >= 7 { translated_7 as *const () } else { translated_1 as *const () };
     register(sys::qemu_plugin_register_vcpu_tb_trans_cb as *const (), translated);
+    register_syscall_callbacks();
+}
+
+fn register_syscall_callbacks() {
+    let [entered, returned] = if api() >= 7 {
+        [entered_7 as *const (), returned_7 as *const ()]
+    } else {
+        [entered_1 as *const (), returned_1 as *const ()]
+    };
     register(sys::qemu_plugin_register_vcpu_syscall_cb as *const (), entered);
     register(sys::qemu_plugin_register_vcpu_syscall_ret_cb as *const (), returned);
 }

@@ -8,7 +8,7 @@ mod install;
 mod registers;
 
 pub use block::{Block, Instruction, access_shape};
-pub use install::discard_translations;
+pub use install::{discard_translations, ignore_translations};
 pub use registers::read_register;
 
 use std::ffi::{CStr, c_void};
