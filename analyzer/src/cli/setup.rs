@@ -26,6 +26,9 @@ pub struct Setup {
     /// Fetch and build again what the cache folder holds already
     #[arg(long)]
     force: bool,
+    /// Build a QEMU that needs no AVX2, for a cache that other machines will use
+    #[arg(long)]
+    portable: bool,
     /// Install valgrind and the packages that the build needs, as root or with sudo
     #[arg(long)]
     install_packages: bool,
@@ -58,6 +61,7 @@ impl Setup {
             isas,
             source: self.source.map(|place| Source::new(place, self.sha256)).transpose()?,
             force: self.force,
+            portable: self.portable,
             may_install: self.install_packages,
             only: self.only,
         })?;

@@ -30,8 +30,35 @@ const TOML_READER: &str = "tomli==2.2.1; python_version < '3.11' --hash=sha256:c
 
 const CURE: &str = "the build needs 1 GB in TMPDIR, a folder whose programs may run and whose path has no space or colon";
 
-/// Builds in `scratch`, and gives the folder that holds the programs.
-pub fn build(archive: &Path, isas: &[Isa], scratch: &Path) -> Result<PathBuf> {
+/// QEMU writes AVX2 code for the guest's vectors, but calls helpers of its own that by default are
+/// in SSE. Each switch between the two stalls the processor, which halves QEMU's speed on such code.
+const FOR_AVX2: &str = "--x86-version";
+
+/// The programs of one build.
+pub struct Built {
+    pub folder: PathBuf,
+    pub needs_avx2: bool,
+}
+
+/// Whether this processor has AVX2, and all else of the level x86-64-v3.
+pub fn host_has_avx2() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    {
+        use std::arch::is_x86_feature_detected as has;
+        has!("avx2")
+            && has!("bmi1")
+            && has!("bmi2")
+            && has!("f16c")
+            && has!("fma")
+            && has!("lzcnt")
+            && has!("movbe")
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
+/// Builds in `scratch`.
+pub fn build(archive: &Path, isas: &[Isa], may_need_avx2: bool, scratch: &Path) -> Result<Built> {
     let tree = scratch.join("source");
     let folder = tree.join("build");
     fs::create_dir_all(&folder).map_err(|error| cannot_write(&folder, error))?;
@@ -47,6 +74,10 @@ pub fn build(archive: &Path, isas: &[Isa], scratch: &Path) -> Result<PathBuf> {
     let targets: Vec<String> = names.iter().map(|name| format!("{name}-linux-user")).collect();
     let mut configure = tool(tree.join("configure"), &folder);
     configure.args(OPTIONS).arg(format!("--target-list={}", targets.join(",")));
+    // QEMU has had the option since 9.1.
+    let options = fs::read_to_string(tree.join("scripts/meson-buildoptions.sh"));
+    let needs_avx2 = may_need_avx2 && options.is_ok_and(|text| text.contains(FOR_AVX2));
+    configure.args(needs_avx2.then(|| format!("{FOR_AVX2}=3")));
     configure.args(prepare_python(&tree, scratch)?);
     step::run(&mut configure, "QEMU's configure failed").map_err(cured_by(CURE))?;
 
@@ -55,7 +86,7 @@ pub fn build(archive: &Path, isas: &[Isa], scratch: &Path) -> Result<PathBuf> {
     let percent = |line: &str| line.strip_prefix('[')?.split_once("%]")?.0.trim().parse().ok();
     step::run_with_bar(&mut ninja, "QEMU did not build", "compiling", percent)
         .map_err(cured_by(CURE))?;
-    Ok(folder)
+    Ok(Built { folder, needs_avx2 })
 }
 
 /// Gives the version of what was unpacked.

@@ -35,6 +35,8 @@ pub struct Request {
     pub source: Option<Source>,
     /// Whether to replace what is there already.
     pub force: bool,
+    /// Whether the QEMUs must run on processors that are older than this one.
+    pub portable: bool,
     /// Whether the system's package manager may be run as root.
     pub may_install: bool,
     /// The one part to get, if not both.

@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::compile::{self, Built};
 use super::source::{self, Archive, SERIES};
-use super::{Part, Request, compile, say};
+use super::{Part, Request, say};
 use crate::differential::record;
 use crate::harness::{LaunchOptions, Qemu};
 use crate::model::problem::{Context, Problem, Result};
@@ -14,7 +15,7 @@ use crate::os::cleanup::{Temporary, cannot_write};
 use vestigia_isa::Isa;
 
 /// Raise this when the caches that earlier releases filled should be built again.
-const RECIPE: u32 = 1;
+const RECIPE: u32 = 2;
 const RECORD: &str = "source.json";
 /// Kept, so that a later target needs no download and is of the same version.
 const ARCHIVE: &str = "source.archive";
@@ -25,6 +26,8 @@ struct Record {
     recipe: u32,
     version: String,
     sha256: String,
+    #[serde(default)]
+    needs_avx2: bool,
 }
 
 /// A build that is due.
@@ -33,6 +36,9 @@ pub struct Plan<'a> {
     folder: PathBuf,
     /// The source of the programs that are there, if it will still do.
     record: Option<Record>,
+    /// Whether those programs will do too.
+    is_current: bool,
+    may_need_avx2: bool,
     missing: Vec<Isa>,
 }
 
@@ -48,10 +54,13 @@ impl<'a> Plan<'a> {
         let record = fs::read(folder.join(RECORD)).ok().and_then(|bytes| {
             let record: Record = serde_json::from_slice(&bytes).ok()?;
             let is_wanted = request.source.as_ref().is_none_or(|it| it.accepts(&record.sha256));
-            (is_wanted && record.recipe >= RECIPE && !request.force).then_some(record)
+            (is_wanted && !request.force).then_some(record)
         });
+        let may_need_avx2 = !request.portable && compile::host_has_avx2();
+        let current =
+            record.as_ref().filter(|it| it.recipe >= RECIPE && (may_need_avx2 || !it.needs_avx2));
         let is_built = |isa: Isa| {
-            record.as_ref().is_some_and(|record| {
+            current.is_some_and(|record| {
                 let qemu = Qemu::at(isa, &folder.join(program(isa)));
                 qemu.is_ok_and(|qemu| qemu.version == record.version)
             })
@@ -63,7 +72,11 @@ impl<'a> Plan<'a> {
         };
         let mut missing = request.isas.clone();
         missing.retain(|isa| !is_built(*isa) && !is_bundled(*isa));
-        (!missing.is_empty()).then_some(Self { request, folder, record, missing })
+        // A portable cache stays so as targets are added.
+        let may_need_avx2 = current.map_or(may_need_avx2, |record| record.needs_avx2);
+        let is_current = current.is_some();
+        let plan = Self { request, folder, record, is_current, may_need_avx2, missing };
+        (!plan.missing.is_empty()).then_some(plan)
     }
 
     pub fn carry_out(self) -> Result<()> {
@@ -73,18 +86,20 @@ impl<'a> Plan<'a> {
             (None, Some(source)) => source.fetch(scratch.path())?,
             (None, None) => source::fetch_default(scratch.path(), self.request.may_install)?,
         };
-        // With another source, every program that is there is built again.
-        let is_same = self.record.as_ref().is_some_and(|it| it.sha256 == archive.sha256);
+        // With another source or recipe, every program that is there is built again.
+        let is_same =
+            self.is_current && self.record.as_ref().is_some_and(|it| it.sha256 == archive.sha256);
         let is_outdated = |isa: Isa| !is_same && self.folder.join(program(isa)).exists();
         let is_due = |isa: &Isa| self.missing.contains(isa) || is_outdated(*isa);
         let isas: Vec<Isa> = Isa::ALL.into_iter().filter(is_due).collect();
-        let built = compile::build(&archive.path, &isas, scratch.path())?;
+        let Built { folder: built, needs_avx2 } =
+            compile::build(&archive.path, &isas, self.may_need_avx2, scratch.path())?;
 
         let mut version = String::new();
         for &isa in &isas {
             version = try_out(isa, &built)?.version;
         }
-        let record = Record { recipe: RECIPE, version, sha256: archive.sha256 };
+        let record = Record { recipe: RECIPE, version, sha256: archive.sha256, needs_avx2 };
         let record = serde_json::to_vec_pretty(&record).context(|| "cannot describe the source")?;
         self.publish(&isas, &built, &archive.path, &record)
             .map_err(|error| cannot_write(&self.folder, error))
