@@ -114,8 +114,10 @@ impl Objects {
                 frame.function.is_some_and(|name| name.starts_with("runtime."))
             }
             Some(file) => {
-                [".go", ".s"].iter().any(|end| file.ends_with(end))
-                    && FOLDERS.iter().any(|folder| file.contains(folder))
+                // Go gives this path to the C and the assembly that start its threads.
+                file.starts_with("/_/runtime/cgo/")
+                    || [".go", ".s"].iter().any(|end| file.ends_with(end))
+                        && FOLDERS.iter().any(|folder| file.contains(folder))
             }
         }
     }
