@@ -4,7 +4,7 @@
 #![no_main]
 
 use vestigia_fuzz::{Bytes, isa};
-use vestigia_trace::stream::Transfer;
+use vestigia_trace::stream::{Shape, Transfer};
 
 const MESSAGE: u64 = 3 << 62;
 
@@ -17,7 +17,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
             length @ 200..224 => MESSAGE | u64::from(length - 200),
             shape @ 224..240 => {
                 let instruction = Transfer::by((bytes.byte() % 4).into());
-                instruction.at(bytes.byte().into(), shape & 3, shape & 4 != 0).0
+                instruction.at(bytes.byte().into(), Shape::new(shape & 7, shape & 8 != 0)).0
             }
             thread @ 240..248 => {
                 slots.push((u32::from(thread - 240), Vec::new()));

@@ -68,7 +68,10 @@ impl Follower<'_, '_> {
                 Record::Block(name) => {
                     self.replay();
                     match self.world.code.named(name) {
-                        Some(index) => self.enter(index),
+                        Some(index) => {
+                            self.enter(index);
+                            self.stamp(&mut records);
+                        }
                         None => self.world.tally.lose(Loss::Garbled, None),
                     }
                 }
@@ -93,32 +96,21 @@ impl Follower<'_, '_> {
         if let Some(index) = self.thread.running.filter(|_| self.world.layout.is_some()) {
             self.watch_layout(index);
         }
-        let (World { code, events, tally, .. }, thread) = (&mut *self.world, &mut *self.thread);
-        if let Some(index) = thread.running.take() {
-            let block = &mut code.blocks[index as usize];
-            block.ran_in_region |= self.space.phase == Phase::Inside;
-            block.ran_aloud |= self.space.phase == Phase::Inside && thread.muted == 0;
+        let (World { code, events, .. }, thread) = (&mut *self.world, &mut *self.thread);
+        if let Some(index) = thread.running {
             code.engine.notes_handlers = self.space.phase == Phase::Inside;
-            tally.first_block.get_or_insert(index);
-            tally.instructions += u64::from(block.last()) + 1;
-            tally.events += (1 + thread.loads.len() + thread.stores.len()) as u64;
             if let Some(visit) = &mut thread.visit {
                 visit.note(&thread.loads, &mut self.space.memory);
             }
             let accesses = Accesses { loads: &thread.loads, stores: &thread.stores };
             let exit = code.engine.run(
-                block.id,
+                code.blocks[index as usize].id,
                 accesses,
                 &mut thread.cpu,
                 &mut self.space.memory,
                 events,
             );
-            thread.left = Some((index, exit));
-            if exit.is_steered {
-                tally.is_steered = true;
-                tally.has_blind_turn |= self.space.phase != Phase::Inside;
-                block.steered_after.get_or_insert([tally.publics; 2])[1] = tally.publics;
-            }
+            self.leave(index, exit, self.thread.loads.len() + self.thread.stores.len());
             if self.world.residue.is_some() {
                 self.watch_stores(index);
             }
@@ -131,6 +123,45 @@ impl Follower<'_, '_> {
         }
         self.thread.loads.clear();
         self.thread.stores.clear();
+    }
+
+    /// Replays the block that was just entered straight from its records, if the engine can and
+    /// nothing else needs its accesses.
+    #[inline]
+    fn stamp(&mut self, records: &mut Records<'_>) {
+        let World { code, audit: None, residue: None, inquirer: None, layout: None, .. } =
+            self.world
+        else {
+            return;
+        };
+        let Thread { running: Some(index), visit: None, cpu, .. } = self.thread else { return };
+        let (index, block) = (*index, code.blocks[*index as usize].id);
+        code.engine.notes_handlers = self.space.phase == Phase::Inside;
+        if code.engine.is_hot(block)
+            && let Some((exit, accesses)) =
+                code.engine.stamp(block, records, cpu, &mut self.space.memory)
+        {
+            self.leave(index, exit, accesses);
+        }
+    }
+
+    /// Counts a block that has been replayed.
+    #[inline(always)]
+    fn leave(&mut self, index: Index, exit: Exit, accesses: usize) {
+        let (World { code, tally, .. }, thread) = (&mut *self.world, &mut *self.thread);
+        let (block, is_inside) =
+            (&mut code.blocks[index as usize], self.space.phase == Phase::Inside);
+        block.ran_in_region |= is_inside;
+        block.ran_aloud |= is_inside && thread.muted == 0;
+        tally.first_block.get_or_insert(index);
+        tally.instructions += u64::from(block.last()) + 1;
+        tally.events += 1 + accesses as u64;
+        (thread.running, thread.left) = (None, Some((index, exit)));
+        if exit.is_steered {
+            tally.is_steered = true;
+            tally.has_blind_turn |= !is_inside;
+            block.steered_after.get_or_insert([tally.publics; 2])[1] = tally.publics;
+        }
     }
 
     /// Replays the last block of a thread that was killed. It lacks some accesses, which is no loss.

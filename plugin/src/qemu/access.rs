@@ -4,6 +4,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 use qemu_plugin_sys as sys;
+use vestigia_trace::stream::Shape;
 
 use super::api::optional;
 
@@ -17,27 +18,27 @@ struct Value {
 /// By description. It saves two calls into QEMU on each access. Zero in an entry that is not filled.
 static SHAPES: [AtomicU8; 1 << 18] = [const { AtomicU8::new(0) }; 1 << 18];
 
-/// The logarithm of its size, and whether it is a store.
+/// Its size and direction.
 #[inline(always)]
-pub fn size_and_direction(description: u32) -> (u8, bool) {
-    known_size_and_direction(description).unwrap_or_else(|| {
+pub fn shape(description: u32) -> Shape {
+    known_shape(description).unwrap_or_else(|| {
         // SAFETY: both functions only pick bits out of their argument.
-        let (size_shift, is_store) = unsafe {
+        let shape = unsafe {
             let size_shift = sys::qemu_plugin_mem_size_shift(description) as u8;
-            (size_shift, sys::qemu_plugin_mem_is_store(description))
+            Shape::new(size_shift, sys::qemu_plugin_mem_is_store(description))
         };
-        if let Some(shape) = SHAPES.get(description as usize) {
-            shape.store(0x80 | u8::from(is_store) << 4 | size_shift, Relaxed);
+        if let Some(known) = SHAPES.get(description as usize) {
+            known.store(shape.0, Relaxed);
         }
-        (size_shift, is_store)
+        shape
     })
 }
 
 /// The same, if QEMU has been asked before.
 #[inline(always)]
-pub fn known_size_and_direction(description: u32) -> Option<(u8, bool)> {
+pub fn known_shape(description: u32) -> Option<Shape> {
     let shape = SHAPES.get(description as usize)?.load(Relaxed);
-    (shape != 0).then_some((shape & 0xf, shape & 0x10 != 0))
+    (shape != 0).then_some(Shape(shape))
 }
 
 /// Its value, zero-extended. QEMU tells that from 9.2 on.

@@ -10,7 +10,7 @@ mod hooks;
 pub mod host;
 mod registers;
 
-pub use access::{accessed_value, known_size_and_direction, size_and_direction};
+pub use access::{accessed_value, known_shape, shape};
 pub use api::{program, reads_registers, set_api, writes_registers};
 pub use block::{Block, Entry, Instruction, OnRun, Watcher, access, access_shape};
 pub use hooks::{Hooks, discard_translations, ignore_translations};

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use vestigia_isa::GuestAddr;
 use vestigia_trace::channel::{BlockCode, Notice};
-use vestigia_trace::stream::{Message, Stream, Transfer};
+use vestigia_trace::stream::{Message, Shape, Stream, Transfer};
 
 use super::threads::{self, STREAM, send, with_ready_writer, with_writer};
 use crate::guest::memory;
@@ -120,11 +120,11 @@ pub fn send_registers(stream: &Stream, vcpu: u32, is_initial: bool) {
 /// The usual access makes no call, so that it need save no registers.
 extern "C" fn accessed(vcpu: c_uint, description: u32, address: u64, word: *mut c_void) {
     let sent = with_ready_writer(vcpu, |writer| {
-        let shape = qemu::known_size_and_direction(description)?;
-        if IS_PARALLEL.load(Relaxed) {
+        let shape = qemu::known_shape(description)?;
+        if !shape.is_store() && IS_PARALLEL.load(Relaxed) {
             return None;
         }
-        let value = || memory::just_accessed(GuestAddr(address), shape.0);
+        let value = |size_shift| memory::just_accessed(GuestAddr(address), size_shift);
         with_record(word, address, shape, value, |record| writer.write_if_room(record))
     });
     if sent.is_none() {
@@ -134,39 +134,41 @@ extern "C" fn accessed(vcpu: c_uint, description: u32, address: u64, word: *mut 
 
 #[inline(never)]
 extern "C" fn accessed_with_care(vcpu: c_uint, description: u32, address: u64, word: *mut c_void) {
-    let shape = qemu::size_and_direction(description);
-    let value = || value(description, address, shape.0);
+    let shape = qemu::shape(description);
+    let value = |size_shift| value(description, address, size_shift);
     with_writer(vcpu, |writer| {
         with_record(word, address, shape, value, |record| writer.write(record));
     });
 }
 
+/// `value` is given the logarithm of the size. The commonest sizes get code of their own.
 #[inline(always)]
 fn with_record<T>(
     word: *mut c_void,
     address: u64,
-    (size_shift, is_store): (u8, bool),
-    value: impl FnOnce() -> [u64; 2],
+    shape: Shape,
+    value: impl FnOnce(u8) -> [u64; 2],
     write: impl FnOnce(&[u64]) -> T,
 ) -> T {
-    let at = |offset: u64| {
-        Transfer(word.addr() as u64).at(address.wrapping_add(offset), size_shift.min(3), is_store).0
-    };
-    match (is_store, size_shift) {
-        (true, ..4) => write(&[at(0)]),
-        (true, _) => write(&[at(0), at(8)]),
-        (false, _) => match value() {
-            [low, _] if size_shift < 4 => write(&[at(0), low]),
-            [low, high] => write(&[at(0), low, at(8), high]),
-        },
+    let first = Transfer(word.addr() as u64).at(address, shape).0;
+    if shape.is_store() {
+        write(&[first])
+    } else if shape == Shape::new(3, false) {
+        write(&[first, value(3)[0]])
+    } else if shape == Shape::new(4, false) {
+        let [low, high] = value(4);
+        write(&[first, low, high])
+    } else {
+        write(&[first, value(shape.size_shift().min(2))[0]])
     }
 }
 
 extern "C" fn accessed_in_audit(vcpu: c_uint, description: u32, address: u64, word: *mut c_void) {
     accessed(vcpu, description, address, word);
-    if let (size_shift, true) = qemu::size_and_direction(description) {
-        let value = value(description, address, size_shift);
-        let bytes = &bytemuck::bytes_of(&value)[..1 << size_shift.min(4)];
+    let shape = qemu::shape(description);
+    if shape.is_store() {
+        let value = value(description, address, shape.size_shift());
+        let bytes = &bytemuck::bytes_of(&value)[..1 << shape.size_shift()];
         let message = Message::Stored { address, bytes };
         with_writer(vcpu, |writer| message.encode(|record| writer.write(record)));
     }

@@ -70,6 +70,13 @@ impl Handling {
         self.looks_left > 0 && self.reads(Taint::Secret, loads, memory, slots)
     }
 
+    /// The same, for a run whose loads are known to bring a secret, or none.
+    #[inline]
+    pub(super) fn is_due_with(&self, loads_a_secret: bool, slots: &Slots) -> bool {
+        let is_secret = |slot: &u16| slots[at(*slot)].secret != 0;
+        self.looks_left > 0 && (loads_a_secret || self.inputs.iter().any(is_secret))
+    }
+
     /// The registers that the coming run writes, if it can meet no taint as strong as this.
     pub(super) fn outputs_without(
         &self,

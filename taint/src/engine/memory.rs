@@ -19,6 +19,22 @@ pub(super) struct Shadow {
     pub(super) secret: u64,
 }
 
+/// The `varies` and the `secret` bits of bytes that lie side by side.
+pub(super) type Planes<'a> = [&'a [u8]; 2];
+
+/// Those that lie in the page at `offset`, and the rest.
+#[inline(always)]
+fn split_at_page([varies, secret]: Planes<'_>, offset: usize) -> [Planes<'_>; 2] {
+    let length = varies.len().min(PAGE - offset);
+    let (varies, secret) = (varies.split_at(length), secret.split_at(length));
+    [[varies.0, secret.0], [varies.1, secret.1]]
+}
+
+#[inline]
+fn are_constant([varies, secret]: Planes<'_>) -> bool {
+    varies.iter().zip(secret).fold(0, |any, (varies, secret)| any | varies | secret) == 0
+}
+
 #[derive(Clone)]
 #[repr(C, align(64))]
 struct Page {
@@ -322,6 +338,45 @@ impl Memory {
     pub(super) fn rewrite(&mut self, address: u64, bytes: u8, shadow: Shadow) {
         if !self.cell(address).is_some_and(|mut cell| cell.write(byte_mask(bytes), shadow)) {
             self.write_bytewise(address, bytes, shadow);
+        }
+    }
+
+    /// Whether the bytes at `address` have just this taint.
+    #[inline(always)]
+    pub(super) fn has(&mut self, mut address: u64, mut taint: Planes<'_>) -> bool {
+        while !taint[0].is_empty() {
+            let (number, offset) = locate(address);
+            let [[varies, secret], rest] = split_at_page(taint, offset);
+            let is_same = match self.index(number).map(|index| &self.pages[index as usize]) {
+                Some(page) => {
+                    page.varies[offset..].starts_with(varies)
+                        && page.secret[offset..].starts_with(secret)
+                }
+                None => are_constant([varies, secret]),
+            };
+            if !is_same {
+                return false;
+            }
+            (address, taint) = (address + varies.len() as u64, rest);
+        }
+        true
+    }
+
+    /// Gives the bytes at `address` this taint. It is not for an inquiry, since it notes no write.
+    #[inline(always)]
+    pub(super) fn put(&mut self, mut address: u64, mut taint: Planes<'_>) {
+        while !taint[0].is_empty() {
+            let (number, offset) = locate(address);
+            let [[varies, secret], rest] = split_at_page(taint, offset);
+            (address, taint) = (address + varies.len() as u64, rest);
+            let index = match self.index(number) {
+                Some(index) => index,
+                None if are_constant([varies, secret]) => continue,
+                None => self.page_or_new(number),
+            };
+            let page = &mut self.pages[index as usize];
+            page.varies[offset..][..varies.len()].copy_from_slice(varies);
+            page.secret[offset..][..secret.len()].copy_from_slice(secret);
         }
     }
 

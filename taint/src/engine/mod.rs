@@ -10,10 +10,12 @@ mod rehearsal;
 mod replay;
 mod shortcut;
 mod steady;
+mod stencil;
 #[cfg(test)]
 mod tests;
 
 use vestigia_isa::{GuestAddr, Isa};
+use vestigia_trace::stream::Records;
 
 use accesses::Unmatched;
 pub use accesses::{Access, Accesses};
@@ -24,6 +26,7 @@ pub use memory::Memory;
 use pace::Paces;
 pub use rehearsal::Planned;
 use replay::Replay;
+use stencil::Scene;
 
 use crate::ir::{Flow, SLOTS, Sink};
 use crate::lift::{Code, Lifted, Mode, Model, Watch, lift, model};
@@ -73,6 +76,20 @@ pub struct Exit {
 }
 
 impl Exit {
+    /// Ends a run of `block`, whose steps have all been taken.
+    #[inline]
+    fn of(block: BlockId, lifted: &Lifted, model: &Model, cpu: &mut Cpu, is_steered: bool) -> Self {
+        let (Lifted { program, it, .. }, &Model { address_mask, thumb_bit, .. }) = (lifted, model);
+        if program.flow == Flow::Call {
+            cpu.last_call = Some(block);
+        }
+        let next = cpu.slots[usize::from(program.next) % SLOTS];
+        let thumb = (thumb_bit & !next.unknown != 0).then_some(next.value & thumb_bit != 0);
+        cpu.mode = Mode { thumb, it: *it };
+        let is_steered = is_steered || next.varies & address_mask != 0;
+        Self { flow: program.flow, is_steered, next, address_mask: address_mask & !thumb_bit }
+    }
+
     /// Whether the engine's own result allows the next block to start there.
     #[inline]
     pub fn leads_to(&self, start: GuestAddr) -> bool {
@@ -88,6 +105,8 @@ struct Block {
     code: Code,
     /// It is lifted when it first runs, once for each mode that it is entered in.
     versions: Vec<Version>,
+    /// Whether it has ever taken a shortcut.
+    is_hot: bool,
 }
 
 struct Version {
@@ -149,7 +168,7 @@ impl Engine {
 
     /// Adds a block. To replay a part of one, as after a fault, define that part.
     pub fn define(&mut self, code: Code) -> BlockId {
-        self.blocks.push(Block { code, versions: Vec::new() });
+        self.blocks.push(Block { code, versions: Vec::new(), is_hot: false });
         BlockId(self.blocks.len() as u32 - 1)
     }
 
@@ -172,9 +191,9 @@ impl Engine {
         memory: &mut Memory,
         events: &mut Vec<Event>,
     ) -> Exit {
-        let Version { lifted: Lifted { program, it, .. }, paces, handling, .. } =
-            self.blocks[block.0 as usize].version(self.model, cpu, &self.watch);
-        let Model { address_mask, thumb_bit, .. } = *self.model;
+        let entered = &mut self.blocks[block.0 as usize];
+        let Version { lifted, paces, handling, .. } = entered.version(self.model, cpu, &self.watch);
+        let (program, address_mask) = (&lifted.program, self.model.address_mask);
         let (loads, stores) = (Unmatched::new(accesses.loads), Unmatched::new(accesses.stores));
         let mut replay = Replay { memory, loads, stores, address_mask, events, is_steered: false };
         let inquiry = self.inquiry.as_mut().filter(|inquiry| {
@@ -183,6 +202,7 @@ impl Engine {
                 handling.outputs_without(least, accesses.loads, replay.memory, &cpu.slots);
             outputs.inspect(|outputs| cpu.forget_tags(outputs)).is_none()
         });
+        let mut is_shortened = false;
         if let Some(inquiry) = inquiry {
             inquiry.run(block, &program.steps, handling, &mut replay, cpu);
         } else if self.notes_handlers && handling.is_due(accesses.loads, replay.memory, &cpu.slots)
@@ -190,17 +210,44 @@ impl Engine {
             handling.run(&program.steps, &mut replay, &mut cpu.slots);
         } else {
             let pace = paces.after(cpu.last_call, program);
-            self.shortened += u64::from(pace.run(program, &mut replay, &mut cpu.slots));
+            is_shortened = pace.run(program, &mut replay, &mut cpu.slots);
         }
         replay.finish();
-        if program.flow == Flow::Call {
-            cpu.last_call = Some(block);
-        }
+        let exit = Exit::of(block, lifted, self.model, cpu, replay.is_steered);
+        self.shortened += u64::from(is_shortened);
+        entered.is_hot |= is_shortened;
+        exit
+    }
 
-        let next = cpu.slots[usize::from(program.next) % SLOTS];
-        let thumb = (thumb_bit & !next.unknown != 0).then_some(next.value & thumb_bit != 0);
-        cpu.mode = Mode { thumb, it: *it };
-        let is_steered = replay.is_steered || next.varies & address_mask != 0;
-        Exit { flow: program.flow, is_steered, next, address_mask: address_mask & !thumb_bit }
+    /// Whether [`Engine::stamp`] is worth a try.
+    #[inline]
+    pub fn is_hot(&self, block: BlockId) -> bool {
+        self.blocks[block.0 as usize].is_hot
+    }
+
+    /// Does as [`Engine::run`] would with the accesses that come next in `records`, and takes those,
+    /// if the run is like the block's earlier ones and finds nothing. It also gives how many they
+    /// were. Otherwise it changes nothing.
+    pub fn stamp(
+        &mut self,
+        block: BlockId,
+        records: &mut Records<'_>,
+        cpu: &mut Cpu,
+        memory: &mut Memory,
+    ) -> Option<(Exit, usize)> {
+        if self.inquiry.is_some() || memory.tags.is_some() {
+            return None;
+        }
+        let Version { lifted, paces, handling, .. } =
+            self.blocks[block.0 as usize].version(self.model, cpu, &self.watch);
+        let handling = Some(&*handling).filter(|_| self.notes_handlers);
+        let address_mask = self.model.address_mask;
+        let mut scene = Scene { records, slots: &mut cpu.slots, memory, address_mask };
+        let accesses =
+            paces.after(cpu.last_call, &lifted.program).with_trial(|shortcut, trial| {
+                trial.stamp(shortcut, lifted.program.next, handling, &mut scene)
+            })?;
+        self.shortened += 1;
+        Some((Exit::of(block, lifted, self.model, cpu, false), accesses))
     }
 }

@@ -3,6 +3,7 @@
 use super::BlockId;
 use super::replay::{Replay, Slots};
 use super::shortcut::{Shortcut, at};
+use super::stencil::Trial;
 use crate::ir::{Effect, Op, Program, REGISTERS, SLOTS, Step};
 use crate::word::Word;
 
@@ -59,7 +60,7 @@ pub(super) struct Pace {
 enum Stage {
     Waiting(u32),
     Watching(u32, Box<Watch>),
-    Fast(u32, Box<Shortcut>),
+    Fast(u32, Box<Shortcut>, Trial),
 }
 
 impl Default for Pace {
@@ -78,7 +79,7 @@ impl Pace {
         slots: &mut Slots,
     ) -> bool {
         match &mut self.stage {
-            Stage::Fast(credit, shortcut) => match shortcut.run(replay, slots) {
+            Stage::Fast(credit, shortcut, _) => match shortcut.run(replay, slots) {
                 Ok(()) => {
                     *credit = MOST_CREDIT.min(*credit + 1);
                     return true;
@@ -101,6 +102,16 @@ impl Pace {
         false
     }
 
+    /// Lets `stamp` try the run with the stencil of its shortcut, if it has one.
+    #[inline]
+    pub(super) fn with_trial<T>(
+        &mut self,
+        stamp: impl FnOnce(&Shortcut, &mut Trial) -> Option<T>,
+    ) -> Option<T> {
+        let Stage::Fast(credit, shortcut, trial) = &mut self.stage else { return None };
+        stamp(shortcut, trial).inspect(|_| *credit = MOST_CREDIT.min(*credit + 1))
+    }
+
     #[cold]
     fn start_again(&mut self) {
         self.stage = Stage::Waiting(self.rest);
@@ -118,7 +129,9 @@ impl Pace {
         };
         watch.run(&program.steps, replay, slots);
         self.stage = match left {
-            ..=1 => Stage::Fast(MOST_CREDIT / 2, Box::new(watch.shortcut(program))),
+            ..=1 => {
+                Stage::Fast(MOST_CREDIT / 2, Box::new(watch.shortcut(program)), Trial::default())
+            }
             _ => Stage::Watching(left - 1, watch),
         };
     }

@@ -20,7 +20,7 @@ fn is_settled(word: &Word) -> bool {
 }
 
 #[inline(always)]
-fn differ(one: &Word, other: &Word) -> bool {
+pub(super) fn differ(one: &Word, other: &Word) -> bool {
     (one.value ^ other.value)
         | (one.unknown ^ other.unknown)
         | (one.varies ^ other.varies)
@@ -30,17 +30,17 @@ fn differ(one: &Word, other: &Word) -> bool {
 
 /// Moves that follow one another, in the order of the fields.
 #[derive(Default)]
-struct Leg {
-    settings: Vec<(u16, Word)>,
-    steps: Vec<Step>,
+pub(super) struct Leg {
+    pub(super) settings: Vec<(u16, Word)>,
+    pub(super) steps: Vec<Step>,
     /// What the last of those must give, and how many of the block's steps are done by then.
-    guard: Option<(Word, u32)>,
-    transfers: Vec<Transfer>,
+    pub(super) guard: Option<(Word, u32)>,
+    pub(super) transfers: Vec<Transfer>,
 }
 
 pub(super) struct Shortcut {
-    registers: Vec<(u16, Word)>,
-    legs: Vec<Leg>,
+    pub(super) registers: Vec<(u16, Word)>,
+    pub(super) legs: Vec<Leg>,
     /// The result of each of the block's steps that may not have been written to its slot.
     given: Vec<Option<Word>>,
 }

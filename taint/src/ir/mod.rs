@@ -8,6 +8,7 @@ mod effects;
 mod fold;
 mod history;
 mod inputs;
+mod known;
 mod op;
 mod scalar;
 mod schedule;

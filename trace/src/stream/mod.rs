@@ -16,7 +16,7 @@ use bytemuck::{Pod, Zeroable};
 use vestigia_isa::KernelAccesses;
 
 pub use mailbox::{REPLY_BYTES, Reply};
-pub use record::{Message, Question, Record, Records, Transfer};
+pub use record::{Message, Placed, Question, Record, Records, Shape, Transfer};
 pub use ring::{Slot, Stream, Writer};
 
 /// What the analyzer asks of a run.

@@ -1,7 +1,8 @@
 //! The words in a slot.
 //!
-//! The top two bits of a record's first word give its kind, and are zero for a block. An access holds its instruction's
-//! position, the logarithm of its size, and the low 48 bits of its address. A load's value follows.
+//! The top two bits of a record's first word give its kind, and are zero for a block. An access
+//! holds the logarithm of its size, its instruction's position, and the low 48 bits of its address.
+//! A load's value follows, in two words if it has sixteen bytes.
 
 use bytemuck::cast_slice;
 
@@ -11,42 +12,88 @@ use crate::mark::Mark;
 const LOAD: u64 = 1;
 const STORE: u64 = 2;
 const MESSAGE: u64 = 3;
-const ADDRESS_MASK: u64 = (1 << 48) - 1;
+const SIZE_PLACE: u32 = 59;
 
-/// A load or a store of up to eight bytes.
+/// The direction and size of an access, as the top byte of its first word. It is never zero.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shape(pub u8);
+
+impl Shape {
+    /// That of a load or a store of `1 << size_shift` bytes, and at most sixteen.
+    #[inline(always)]
+    pub const fn new(size_shift: u8, is_store: bool) -> Self {
+        let size_shift = if size_shift < 4 { size_shift } else { 4 };
+        Self(((if is_store { STORE } else { LOAD }) << 6) as u8 | size_shift << 3)
+    }
+
+    /// Whether it writes.
+    #[inline(always)]
+    pub fn is_store(self) -> bool {
+        self.0 >> 7 == 1
+    }
+
+    /// The logarithm of its size.
+    #[inline(always)]
+    pub fn size_shift(self) -> u8 {
+        self.0 >> 3 & 7
+    }
+}
+
+/// A load or a store. Those that are read from a slot have up to eight bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Transfer(pub u64);
 
 impl Transfer {
+    /// The bits that hold its address. To add to the word moves it, while they do not overflow.
+    pub const ADDRESS_MASK: u64 = (1 << 48) - 1;
+
     /// One that the instruction at this position of its block makes. It is still incomplete.
     pub fn by(instruction: usize) -> Self {
-        Self((instruction as u64 & 0xfff) << 50)
+        Self((instruction as u64 & 0x7ff) << 48)
     }
 
     /// The same, with the rest.
     #[inline(always)]
-    pub fn at(self, address: u64, size_shift: u8, is_store: bool) -> Self {
-        let kind = if is_store { STORE } else { LOAD };
-        Self(self.0 | kind << 62 | u64::from(size_shift & 3) << 48 | address & ADDRESS_MASK)
+    pub fn at(self, address: u64, shape: Shape) -> Self {
+        Self(self.0 | u64::from(shape.0) << 56 | address & Self::ADDRESS_MASK)
     }
 
     /// The position of its instruction.
     #[inline]
     pub fn instruction(self) -> u16 {
-        (self.0 >> 50 & 0xfff) as u16
+        (self.0 >> 48 & 0x7ff) as u16
     }
 
     /// Its address, without any tag.
     #[inline]
     pub fn address(self) -> u64 {
-        self.0 & ADDRESS_MASK
+        self.0 & Self::ADDRESS_MASK
     }
 
     /// Its size.
     #[inline]
     pub fn bytes(self) -> u8 {
-        1 << (self.0 >> 48 & 3)
+        1 << (self.0 >> SIZE_PLACE & 3)
     }
+
+    /// Its two words, if it has sixteen bytes.
+    #[inline(always)]
+    fn halves(self) -> Option<[Self; 2]> {
+        let rest = self.0 & !(7 << SIZE_PLACE | Self::ADDRESS_MASK) | 3 << SIZE_PLACE;
+        let half = |offset: u64| Self(rest | (self.address() + offset) & Self::ADDRESS_MASK);
+        (self.0 >> SIZE_PLACE & 4 != 0).then(|| [half(0), half(8)])
+    }
+}
+
+/// An access, with the positions of its words among those of a block's run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Placed {
+    /// The access.
+    pub transfer: Transfer,
+    /// Where its address is. The halves of a long access share that word.
+    pub address_at: usize,
+    /// Where its value is, if it is a load.
+    pub value_at: Option<usize>,
 }
 
 /// One thing that a thread did, other than an access.
@@ -74,17 +121,57 @@ impl<'a> Records<'a> {
             super::ring::fetch_ahead(words);
             let &first = words.split_off_first()?;
             if first >> 62 == LOAD {
-                load(Transfer(first), *words.split_off_first()?);
+                let mut last = Transfer(first);
+                if let Some([low, high]) = last.halves() {
+                    load(low, *words.split_off_first()?);
+                    last = high;
+                }
+                load(last, *words.split_off_first()?);
             } else if (first as i64) >= 0 {
                 break Record::Block(first);
             } else if first >> 62 == STORE {
-                store(Transfer(first));
+                match Transfer(first).halves() {
+                    Some(halves) => halves.into_iter().for_each(&mut store),
+                    None => store(Transfer(first)),
+                }
             } else {
                 break Record::Message(words.split_off(..first as u32 as usize)?);
             }
         };
         self.0 = words;
         Some(record)
+    }
+
+    /// The accesses that come first, and how many words they take, if a block follows them.
+    pub fn placed(&self) -> Option<(Vec<Placed>, usize)> {
+        let (mut all, mut length) = (Vec::new(), 0);
+        while let kind @ (LOAD | STORE) = self.0.get(length)? >> 62 {
+            let (whole, address_at) = (Transfer(self.0[length]), length);
+            length += 1;
+            for transfer in whole.halves().map_or(vec![whole], Vec::from) {
+                all.push(Placed {
+                    transfer,
+                    address_at,
+                    value_at: (kind == LOAD).then_some(length),
+                });
+                length += usize::from(kind == LOAD);
+            }
+        }
+        Some((all, length)).filter(|_| self.has_block_at(length))
+    }
+
+    /// Starts to bring so many more words from the writer's core.
+    #[inline]
+    pub fn fetch(&self, words: usize) {
+        (0..words.min(self.0.len()))
+            .step_by(8)
+            .for_each(|at| super::ring::fetch_ahead(&self.0[at..]));
+    }
+
+    /// Whether the record that begins after so many words is a block.
+    #[inline]
+    pub fn has_block_at(&self, position: usize) -> bool {
+        self.0.get(position).is_some_and(|word| word >> 62 == 0)
     }
 }
 
@@ -290,7 +377,7 @@ mod tests {
             Message::Asks { mailbox: 2, question: Question::Bits { address: 5, length: 6 } },
             Message::KernelWrote { address: 1, length: 2, is_random: true },
         ];
-        let load = Transfer::by(511).at(0xab00_7fff_ffff_fff8, 3, false);
+        let load = Transfer::by(511).at(0xab00_7fff_ffff_fff8, Shape::new(3, false));
         let mut words = vec![7, load.0, u64::MAX];
         messages.iter().for_each(|message| message.encode(|record| words.extend(record)));
 
@@ -305,5 +392,25 @@ mod tests {
         });
         assert_eq!(Vec::from_iter(decoded), messages);
         assert_eq!(loads, [(load, u64::MAX)]);
+    }
+
+    #[test]
+    fn sixteen_bytes_come_back_as_two_words() {
+        let at =
+            |address, shift, is_store| Transfer::by(5).at(address, Shape::new(shift, is_store));
+        let words = [at(64, 4, false).0, 1, 2, at(96, 4, true).0, at(7, 0, false).0, 3, 9];
+        let (mut loads, mut stores) = (Vec::new(), Vec::new());
+        let next =
+            Records(&words).next_after(|it, value| loads.push((it, value)), |it| stores.push(it));
+        assert_eq!(next, Some(Record::Block(9)));
+        assert_eq!(loads, [(at(64, 3, false), 1), (at(72, 3, false), 2), (at(7, 0, false), 3)]);
+        assert_eq!(stores, [at(96, 3, true), at(104, 3, true)]);
+
+        let (placed, length) = Records(&words).placed().unwrap();
+        let places = placed.iter().map(|it| (it.transfer.address(), it.address_at, it.value_at));
+        let expected =
+            [(64, 0, Some(1)), (72, 0, Some(2)), (96, 3, None), (104, 3, None), (7, 4, Some(5))];
+        assert_eq!((Vec::from_iter(places), length), (expected.into(), 6));
+        assert_eq!(Records(&words[..6]).placed(), None);
     }
 }
