@@ -1,14 +1,18 @@
 //! The taint engine on arbitrary code, registers and accesses: lifted, replayed until it takes
-//! shortcuts, and inquired into.
+//! shortcuts and stencils, and inquired into.
 #![no_main]
 
 use vestigia_fuzz::{Bytes, isa};
 use vestigia_isa::{GuestAddr, Isa};
 use vestigia_taint::{
-    Abi, Access, Accesses, Code, Cpu, Engine, Inquiry, Memory, Sink, Uncovered, Watch, Word,
+    Abi, Access, Accesses, BlockId, Code, Cpu, Engine, Inquiry, Memory, Sink, Taint, Uncovered,
+    Watch, Word,
 };
+use vestigia_trace::stream::{Records, Shape, Transfer};
 
 const RUNS: usize = 20;
+/// Enough for a stencil to be cut, and used.
+const HOT_RUNS: usize = 100;
 
 fn instruction(isa: Isa, bytes: &mut Bytes<'_>) -> Vec<u8> {
     let length = match (isa, bytes.byte()) {
@@ -40,6 +44,56 @@ fn word(bytes: &mut Bytes<'_>) -> Word {
     }
 }
 
+/// Runs the block with the accesses that its code would make, and holds each stencil to a plain run.
+fn run_hot(engine: &mut Engine, block: BlockId, cpu: &Cpu, memory: &mut Memory, isa: Isa) {
+    let (mut loads, mut stores, mut words) = (Vec::new(), Vec::new(), Vec::new());
+    let rehearsed = engine.rehearse(block, &mut cpu.clone(), Accesses::default(), &mut |planned| {
+        let (Access { address, instruction, bytes, .. }, is_store) =
+            (planned.access, planned.stored.is_some());
+        if !planned.hidden && bytes.is_power_of_two() {
+            let shape = Shape::new(bytes.ilog2() as u8, is_store);
+            let transfer = Transfer::by(instruction.into()).at(address, shape);
+            let access = Access { address: transfer.address(), value: 96, instruction, bytes };
+            if is_store { &mut stores } else { &mut loads }.push(access);
+            words.extend(&[transfer.0, access.value][..2 - usize::from(is_store)]);
+        }
+        96
+    });
+    words.push(0);
+    let accesses = Accesses { loads: &loads, stores: &stores };
+    let contents = |cpu: &mut Cpu, memory: &mut Memory| {
+        let bytes = stores.iter().flat_map(|it| it.address..it.address + u64::from(it.bytes));
+        let taint = |at| {
+            (
+                [Taint::Varies, Taint::Secret].map(|least| memory.bits(GuestAddr(at), least)),
+                memory.has_had_taint(GuestAddr(at), 1),
+            )
+        };
+        (
+            Vec::from_iter(Abi::of(isa).registers.iter().map(|name| cpu.read(name))),
+            Vec::from_iter(bytes.map(taint)),
+        )
+    };
+    let mut plain = cpu.clone();
+    for run in 1..=rehearsed.map_or(0, |_| HOT_RUNS) {
+        plain.clone_from(cpu);
+        if run < HOT_RUNS {
+            if engine.stamp(block, &mut Records(&words), &mut plain, memory).is_none() {
+                engine.run(block, accesses, &mut plain, memory, &mut Vec::new());
+            }
+            continue;
+        }
+        let (mut stamped, mut copy, mut events) = (plain.clone(), memory.clone(), Vec::new());
+        if let Some((exit, _)) = engine.stamp(block, &mut Records(&words), &mut stamped, &mut copy)
+        {
+            let is_steered =
+                engine.run(block, accesses, &mut plain, memory, &mut events).is_steered;
+            assert_eq!((events, is_steered), (Vec::new(), exit.is_steered));
+            assert_eq!(contents(&mut stamped, &mut copy), contents(&mut plain, memory));
+        }
+    }
+}
+
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let bytes = &mut Bytes(input);
     let (isa, options) = (isa(bytes.byte()), bytes.byte());
@@ -63,6 +117,9 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         [(); 2].map(|()| Vec::from_iter((0..bytes.byte() % 8).map(|_| access(bytes))));
     for name in Abi::of(isa).registers {
         cpu.write(name, &[word(bytes); 4]);
+    }
+    if has(7) {
+        return run_hot(&mut engine, block, &cpu, &mut memory, isa);
     }
     for _ in 0..RUNS {
         let accesses = Accesses { loads: &loads, stores: &stores };

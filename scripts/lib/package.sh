@@ -46,6 +46,9 @@ add_qemus() {
   sha256=$(qemu_source "$folder" sha256)
   [ "$(sha256sum <"$folder/source.archive")" = "$sha256  -" ] ||
     die "$folder lacks the source of its QEMUs: run \`vestigia setup --force\`"
+  if grep -q '"needs_avx2": true' "$folder/source.json"; then
+    say "warning: the QEMUs of $folder run only on a processor with AVX2"
+  fi
   install -D -t "$prefix/libexec/vestigia" "$folder"/qemu-*
   mkdir -p "$notices"
   tar -xf "$folder/source.archive" -C "$notices" --strip-components=1 --no-same-owner --no-same-permissions \

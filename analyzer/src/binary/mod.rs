@@ -10,6 +10,7 @@ pub mod disassembly;
 mod dwarf;
 mod frame_layout;
 pub mod ghc;
+mod go;
 mod image;
 mod names;
 mod object_file;

@@ -33,8 +33,9 @@ impl Qemu {
         if let Some(given) = given {
             return Self::at(isa, &if given.is_dir() { given.join(name) } else { given.into() });
         }
-        let folders = cache_folder().map(|cache| cache.join("qemu")).into_iter();
-        let paths = folders.chain(bundled_folder()).map(|folder| folder.join(&name));
+        // Of two equal versions the last is taken: the cache's was built for this processor.
+        let folders = bundled_folder().into_iter().chain(cache_folder().map(|it| it.join("qemu")));
+        let paths = folders.map(|folder| folder.join(&name));
         let tried = paths.filter(|path| path.exists()).map(|path| Self::at(isa, &path));
         let newest = tried.max_by_key(|qemu| qemu.as_ref().map(Self::release).ok());
         newest.unwrap_or_else(|| Self::at(isa, name.as_ref()))

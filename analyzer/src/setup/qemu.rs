@@ -57,8 +57,9 @@ impl<'a> Plan<'a> {
             (is_wanted && !request.force).then_some(record)
         });
         let may_need_avx2 = !request.portable && compile::host_has_avx2();
-        let current =
-            record.as_ref().filter(|it| it.recipe >= RECIPE && (may_need_avx2 || !it.needs_avx2));
+        // Such a cache would be chosen over a release's QEMUs.
+        let is_unfit = !may_need_avx2 && record.as_ref().is_some_and(|it| it.needs_avx2);
+        let current = record.as_ref().filter(|it| it.recipe >= RECIPE && !is_unfit);
         let is_built = |isa: Isa| {
             current.is_some_and(|record| {
                 let qemu = Qemu::at(isa, &folder.join(program(isa)));
@@ -67,6 +68,7 @@ impl<'a> Plan<'a> {
         };
         let is_bundled = |isa: Isa| {
             !request.force
+                && !is_unfit
                 && request.source.is_none()
                 && Qemu::bundled(isa).is_some_and(|qemu| qemu.release()[..2] >= SERIES[..])
         };

@@ -65,6 +65,32 @@ fn a_thread_that_is_still_running_at_the_exit_is_followed() {
 }
 
 #[test]
+fn a_loop_that_has_long_been_clean_is_still_watched() {
+    let text = "static volatile uint64_t from[64], to[64]; static uint64_t constants[8];
+        static __attribute__((noinline)) void stir(volatile uint64_t *out, volatile uint64_t *in) {
+          out[0] = in[0] ^ in[1]; out[1] = in[1] + in[2]; out[2] = in[2] & in[3]; out[3] = in[3] | in[0];
+          out[4] = in[4] ^ in[5]; out[5] = in[5] + in[6]; out[6] = in[6] & in[7]; out[7] = in[7] | in[4];
+        }
+        static void wear_in(void) { for (int i = 0; i < 5000; i++) stir(to + 8 * (i & 3), from + 8 * (i & 1)); }
+        int main(void) {
+          MARK;
+          wear_in();
+          from[23] = key[0];
+          stir(to + 40, from + 16);
+          sink = table[to[47] & 255]; // leak: address
+          sink = table[to[45] & 255];
+          for (int i = 0; i < 16; i++) from[i] = i & 7 ? 0 : key[1];
+          wear_in();
+          sink = table[to[1] & 255];
+          stir(from + 1, from);
+          sink = table[from[2] & 255]; // leak: address
+          stir(to, constants);
+          sink = table[to[0] & 255];
+        }";
+    holds_everywhere(text, &["-O2"]);
+}
+
+#[test]
 fn a_child_has_its_own_copy_of_the_taint() {
     let text = "int main(void) {
           MARK;

@@ -33,7 +33,7 @@ fn the_package_finds_a_leak_with_its_own_binary_and_header() {
 fn a_release_finds_a_leak_and_a_division_with_its_own_qemu() {
     let scratch = Scratch::new();
     let script = project_root().join("scripts/build-release");
-    let words = ["--binary", env!("CARGO_BIN_EXE_vestigia"), "--out", "out"];
+    let words = ["--binary", env!("CARGO_BIN_EXE_vestigia"), "--allow-avx2", "--out", "out"];
     let files = scratch.tool(script.to_str().unwrap(), &words);
     let file = |ending| files.lines().find(|name| name.ends_with(ending)).unwrap();
     scratch.tool("sh", &["-c", "cd out && sha256sum --check SHA256SUMS"]);

@@ -52,6 +52,35 @@ fn the_first_releases_cache_is_upgraded_with_all_its_targets() {
 }
 
 #[test]
+fn a_portable_cache_needs_no_avx2_and_stays_so() {
+    let source = StandIn::new();
+    let has_avx2 = fs::read_to_string("/proc/cpuinfo").unwrap().contains(" avx2 ");
+    source.setup(&[SOURCE, "--arch=arm"]).exits(0);
+    assert_eq!(source.last_build_needs_avx2(), has_avx2);
+    fs::remove_file(source.scratch.path().join("q.tar.xz")).unwrap();
+    source.setup(&["--arch=riscv64", "--portable"]).exits(0);
+    assert!(!source.last_build_needs_avx2());
+    source.setup(&["--arch=riscv64,i386"]).exits(0);
+    assert!(!source.last_build_needs_avx2());
+    assert_eq!(source.builds(), ["arm", if has_avx2 { "riscv64,arm" } else { "riscv64" }, "i386"]);
+}
+
+#[test]
+fn a_cache_of_an_earlier_recipe_is_built_again_from_its_source() {
+    let source = StandIn::new();
+    source.setup(&[SOURCE, "--arch=riscv64,arm"]).exits(0);
+    fs::remove_file(source.scratch.path().join("q.tar.xz")).unwrap();
+    let record = fs::read(source.scratch.path().join("cache/qemu/source.json")).unwrap();
+    let record: serde_json::Value = serde_json::from_slice(&record).unwrap();
+    let earlier =
+        serde_json::json!({"recipe": 1, "version": record["version"], "sha256": source.sha256});
+    source.scratch.write("cache/qemu/source.json", earlier.to_string());
+    source.setup(&["--arch=arm"]).exits(0);
+    source.setup(&["--arch=arm"]).exits(0);
+    assert_eq!(source.builds(), ["riscv64,arm"; 2]);
+}
+
+#[test]
 fn a_cache_that_others_may_write_is_refused() {
     let source = StandIn::new();
     let cache = source.scratch.path().join("cache");

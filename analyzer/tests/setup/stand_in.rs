@@ -30,8 +30,10 @@ impl StandIn {
             scratch.script(&format!("tree/qemu-{isa}"), &script(isa));
         }
         scratch.write("tree/VERSION", "11.1.0\n");
+        scratch.script("tree/scripts/meson-buildoptions.sh", "echo --x86-version=CHOICE");
         let configure = format!(
             r#"for word; do case $word in --target-list=*) targets=${{word#*=}} ;; esac; done
+            echo "$*" >'{0}/options'
             echo "$targets" | sed s/-linux-user//g >>'{0}/builds'
             while [ -e '{0}/hold' ]; do sleep 0.05; done
             printf 'rule copy\n command = cp $in $out\n' >build.ninja
@@ -64,6 +66,10 @@ impl StandIn {
     pub fn builds(&self) -> Vec<String> {
         let text = fs::read_to_string(self.scratch.path().join("builds")).unwrap_or_default();
         text.lines().map(str::to_owned).collect()
+    }
+
+    pub fn last_build_needs_avx2(&self) -> bool {
+        fs::read_to_string(self.scratch.path().join("options")).unwrap().contains("--x86-version=3")
     }
 
     pub fn names_in(&self, folder: &str) -> Vec<String> {

@@ -235,13 +235,18 @@ impl Memory {
             tags.note_write(start.0, length);
         }
         if varies | secret != 0 {
-            for number in Self::page_numbers(start, length) {
-                self.page_or_new(number);
-            }
+            self.keep_pages(start, length);
         }
         for (_, index, within) in self.tainted_parts(start, length) {
             self.pages[index].varies[within.clone()].fill(varies);
             self.pages[index].secret[within].fill(secret);
+        }
+    }
+
+    /// Notes that the bytes have had taint.
+    pub(super) fn keep_pages(&mut self, start: GuestAddr, length: u64) {
+        for number in Self::page_numbers(start, length) {
+            self.page_or_new(number);
         }
     }
 

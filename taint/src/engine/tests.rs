@@ -39,7 +39,7 @@ fn random_block(rng: &mut Rng) -> (Code, Vec<Access>, Vec<Access>) {
     (Code { start: GuestAddr(0x1000), instructions }, loads, stores)
 }
 
-fn random_word(rng: &mut Rng) -> Word {
+pub(super) fn random_word(rng: &mut Rng) -> Word {
     let mask = rng.u64(..) >> rng.u8(..64);
     let words = [Word::known(mask), Word::UNKNOWN, Word::VARIES, Word::SECRET];
     rng.choice(words).unwrap().moved(|bits| bits & mask)

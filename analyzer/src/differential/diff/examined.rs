@@ -68,10 +68,11 @@ pub fn state(comparer: &Comparer, objects: &Objects, findings: &mut Findings) ->
     coverage
         .divisions
         .extend(code.with_effect(Effect::UnreadDivision).map(|it| it.location.clone()));
-    // What that does depends on the scheduler and the collector, so taint cannot run just the same.
+    // What Go's scheduler and collector do differs from run to run, so taint cannot run just the same.
     if is_blind_to(&[GapName::Nondeterminism, GapName::Threads]) {
-        coverage.ran.retain(|at| !objects.is_in_go_runtime(at));
-        coverage.divisions.retain(|at| !objects.is_in_go_runtime(at));
+        let scheduled = objects.scheduled_by_go(&coverage.ran);
+        coverage.ran.retain(|at| !scheduled.contains(at));
+        coverage.divisions.retain(|at| !scheduled.contains(at));
     }
     // One side of a branch within the C library, as in `memcmp`, tells no more than that branch
     // does, which is already a site.

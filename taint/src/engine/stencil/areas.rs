@@ -1,6 +1,9 @@
 //! The memory that a stencil touches, as areas that each move with their pointers.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use vestigia_isa::GuestAddr;
 
 use crate::engine::memory::{Memory, Shadow};
 
@@ -14,6 +17,8 @@ pub(super) struct Area {
     before: Vec<Row>,
     /// Likewise, the last that is written to each.
     after: Vec<Row>,
+    /// Where bytes get taint and lose it again, so far into the area. Their pages have had taint.
+    wiped: Vec<Range<u64>>,
 }
 
 /// Bytes that lie side by side, so far into their area.
@@ -27,7 +32,21 @@ struct Row {
 pub(super) type Bytes = BTreeMap<u64, Shadow>;
 
 impl Area {
-    pub(super) fn new(start: u64, end: u64, before: &Bytes, after: &Bytes) -> Self {
+    /// `tainted` holds the bytes that any store gives taint.
+    pub(super) fn new(
+        start: u64,
+        end: u64,
+        [before, after]: [&Bytes; 2],
+        tainted: &BTreeSet<u64>,
+    ) -> Self {
+        let mut wiped: Vec<Range<u64>> = Vec::new();
+        for address in tainted.range(start..end).filter(|it| after[it] == Shadow::default()) {
+            let offset = address - start;
+            match wiped.last_mut().filter(|it| it.end == offset) {
+                Some(last) => last.end += 1,
+                None => wiped.push(offset..offset + 1),
+            }
+        }
         let [before, after] = [before, after].map(|bytes| {
             let mut rows: Vec<Row> = Vec::new();
             for (address, shadow) in bytes.range(start..end) {
@@ -43,7 +62,7 @@ impl Area {
             }
             rows
         });
-        Self { start, length: end - start, positions: Vec::new(), before, after }
+        Self { start, length: end - start, positions: Vec::new(), before, after, wiped }
     }
 
     pub(super) fn is_written(&self) -> bool {
@@ -76,6 +95,9 @@ impl Area {
     pub(super) fn write(&self, memory: &mut Memory) {
         for row in &self.after {
             memory.put(self.start + row.offset, [&row.varies, &row.secret]);
+        }
+        for Range { start, end } in &self.wiped {
+            memory.keep_pages(GuestAddr(self.start + start), end - start);
         }
     }
 }

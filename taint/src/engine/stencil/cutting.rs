@@ -45,6 +45,8 @@ struct Cutter<'a> {
     minded: Vec<u64>,
     before: Bytes,
     after: Bytes,
+    /// The bytes that any store gives taint.
+    tainted: BTreeSet<u64>,
 }
 
 /// `None` if the run finds anything, or does anything unusual. The shortcut's registers must hold.
@@ -67,6 +69,7 @@ pub(super) fn cut(shortcut: &Shortcut, next: u16, scene: &mut Scene<'_, '_>) -> 
         minded: vec![!0; length],
         before: Bytes::new(),
         after: Bytes::new(),
+        tainted: BTreeSet::new(),
     };
     shortcut.legs.iter().try_for_each(|leg| cutter.follow(leg))?;
     let is_whole = cutter.loads.is_empty() && cutter.stores.is_empty();
@@ -138,7 +141,10 @@ impl Cutter<'_> {
                 varies: shadow.varies >> (8 * place) & 0xff,
                 secret: shadow.secret >> (8 * place) & 0xff,
             };
-            self.after.extend(places.zip((0..).map(byte)));
+            for (address, written) in places.zip((0..).map(byte)) {
+                self.after.insert(address, written);
+                self.tainted.extend((written != Shadow::default()).then_some(address));
+            }
             return Some(());
         };
         let shadow = self.read(places)?;
@@ -215,7 +221,7 @@ impl Cutter<'_> {
             }
             let members;
             (members, rest) = rest.split_at(count);
-            let mut area = Area::new(start, end, &self.before, &self.after);
+            let mut area = Area::new(start, end, [&self.before, &self.after], &self.tainted);
             area.positions.extend(members.iter().flat_map(|it| &it.positions));
             // A pointer that never changes sorts first, and then none leads.
             let leader = members.iter().map(|it| it.check).min().flatten();

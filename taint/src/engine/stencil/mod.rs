@@ -7,6 +7,8 @@
 
 mod areas;
 mod cutting;
+#[cfg(test)]
+mod tests;
 
 use vestigia_trace::stream::{Records, Transfer};
 
