@@ -1,5 +1,6 @@
 //! Go, whose runtime brings threads, signals, moving stacks and a collector.
 
+use std::path::Path;
 use std::process::Command;
 
 use vestigia::door::{Location, Objects};
@@ -11,6 +12,9 @@ use crate::run_fixed;
 const HARNESS: &str = r#"package main
 
 // #include "vestigia.h"
+// #ifdef __x86_64__
+// __attribute__((naked)) void like_the_vdso(void) { __asm__("mov $228, %eax; syscall; ret"); }
+// #endif
 import "C"
 import (
 	"crypto/aes"
@@ -50,7 +54,9 @@ fn only_the_lookup_of_a_go_program_is_a_site() {
     Outcome::of(go.args(["build", "-o", "h", "h.go"])).exits(0);
     assert_answers(HARNESS, "h.go", Via::Builtin, &run_fixed(&scratch));
 
-    assert_scheduled_code_is_known(&scratch);
+    if cfg!(target_arch = "x86_64") {
+        assert_scheduled_code_is_known(&scratch);
+    }
 
     // Its runs never agree, so the verdict is taint's.
     let one_line = HARNESS.replace(
@@ -66,17 +72,28 @@ fn only_the_lookup_of_a_go_program_is_a_site() {
 fn assert_scheduled_code_is_known(scratch: &Scratch) {
     let (program, objects) = (scratch.path().join("h"), Objects::default());
     let file = objects.open(&program).unwrap();
-    let entry = |name| file.symbol_addresses(&[name])[0];
-    let place = |offset| Location { object: Some(program.as_path().into()), offset };
-    let entries = ["runtime.mstart0", "threadentry", "crosscall_amd64"].map(entry).map(place);
-    assert_eq!(objects.scheduled_by_go(&entries).len(), 3);
-
-    let listing = file.listing_around(entry("crypto/sha256.Sum256"), 10_000);
-    let scheduled = objects.scheduled_by_go(&Vec::from_iter(listing.iter().map(|it| place(it.0))));
-    let texts = listing.iter().filter(|it| scheduled.contains(&place(it.0))).map(|it| &it.1);
-    let mnemonics = texts.filter_map(|text| text.split(' ').next()).filter(|it| *it != "nop");
-    assert_eq!(
-        Vec::from_iter(mnemonics),
-        ["mov", "mov", "mov", "call", "mov", "mov", "mov", "jmp"]
-    );
+    let function = |name, object: Option<&Path>| {
+        let listing = file.listing_around(file.symbol_addresses(&[name])[0], 10_000).into_iter();
+        let object = object.map(Into::into);
+        let decoded = |(offset, _)| {
+            (Location { object: object.clone(), offset }, file.instruction_at(offset).unwrap())
+        };
+        Vec::from_iter(listing.map(decoded))
+    };
+    let runtime = function("runtime.mstart0", Some(&program));
+    let scheduled = |code: Vec<_>| {
+        let ran = code.iter().chain(&runtime).map(|(at, instruction)| (at, instruction));
+        let all = objects.scheduled_by_go(ran.collect());
+        let texts = code.iter().filter(|it| all.contains(&it.0)).map(|it| &it.1.text);
+        Vec::from_iter(texts.filter_map(|text| text.split(' ').next()).filter(|it| *it != "nop"))
+            .join(" ")
+    };
+    for name in ["threadentry", "crosscall_amd64"] {
+        assert_eq!(scheduled(function(name, Some(&program))[..1].into()), "push");
+    }
+    let hash = function("crypto/sha256.Sum256", Some(&program));
+    assert_eq!(scheduled(hash), "mov mov mov call mov mov mov jmp");
+    assert_eq!(scheduled(function("like_the_vdso", None)), "mov syscall ret");
+    assert_eq!(scheduled(function("like_the_vdso", Some(&program))), "");
+    assert_eq!(scheduled(function("crypto/sha256.Sum256", None)), "");
 }

@@ -70,7 +70,9 @@ pub fn state(comparer: &Comparer, objects: &Objects, findings: &mut Findings) ->
         .extend(code.with_effect(Effect::UnreadDivision).map(|it| it.location.clone()));
     // What Go's scheduler and collector do differs from run to run, so taint cannot run just the same.
     if is_blind_to(&[GapName::Nondeterminism, GapName::Threads]) {
-        let scheduled = objects.scheduled_by_go(&coverage.ran);
+        let scheduled = objects.scheduled_by_go(
+            code.instructions().map(|(_, it)| (&it.location, &it.decoded)).collect(),
+        );
         coverage.ran.retain(|at| !scheduled.contains(at));
         coverage.divisions.retain(|at| !scheduled.contains(at));
     }
