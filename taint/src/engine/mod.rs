@@ -105,7 +105,7 @@ struct Block {
     code: Code,
     /// It is lifted when it first runs, once for each mode that it is entered in.
     versions: Vec<Version>,
-    /// Whether it has ever taken a shortcut.
+    /// Whether its next run may fit a stencil.
     is_hot: bool,
 }
 
@@ -202,7 +202,7 @@ impl Engine {
                 handling.outputs_without(least, accesses.loads, replay.memory, &cpu.slots);
             outputs.inspect(|outputs| cpu.forget_tags(outputs)).is_none()
         });
-        let mut is_shortened = false;
+        let (mut is_shortened, mut is_hot) = (false, false);
         if let Some(inquiry) = inquiry {
             inquiry.run(block, &program.steps, handling, &mut replay, cpu);
         } else if self.notes_handlers && handling.is_due(accesses.loads, replay.memory, &cpu.slots)
@@ -211,11 +211,12 @@ impl Engine {
         } else {
             let pace = paces.after(cpu.last_call, program);
             is_shortened = pace.run(program, &mut replay, &mut cpu.slots);
+            is_hot = pace.is_hot() || paces.are_split();
         }
         replay.finish();
         let exit = Exit::of(block, lifted, self.model, cpu, replay.is_steered);
         self.shortened += u64::from(is_shortened);
-        entered.is_hot |= is_shortened;
+        entered.is_hot = is_hot;
         exit
     }
 

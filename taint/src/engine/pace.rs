@@ -32,6 +32,11 @@ pub(super) struct Paces {
 }
 
 impl Paces {
+    #[inline]
+    pub(super) fn are_split(&self) -> bool {
+        !self.by_call.is_empty()
+    }
+
     /// The pace for a run of `program` whose thread last made a call in the block `call`.
     #[inline]
     pub(super) fn after(&mut self, call: Option<BlockId>, program: &Program) -> &mut Pace {
@@ -100,6 +105,12 @@ impl Pace {
             }
         }
         false
+    }
+
+    /// Counts a run, and gives whether the next may fit a stencil.
+    #[inline]
+    pub(super) fn is_hot(&mut self) -> bool {
+        if let Stage::Fast(_, _, trial) = &mut self.stage { trial.is_ready() } else { false }
     }
 
     /// Lets `stamp` try the run with the stencil of its shortcut, if it has one.

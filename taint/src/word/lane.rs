@@ -43,7 +43,7 @@ impl Lane {
     }
 
     #[inline]
-    pub(super) fn add(self, a: u64, b: u64) -> u64 {
+    pub(crate) fn add(self, a: u64, b: u64) -> u64 {
         if self == Self::B64 {
             return a.wrapping_add(b);
         }

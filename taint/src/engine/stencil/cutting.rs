@@ -6,9 +6,10 @@ use std::ops::Range;
 use vestigia_trace::stream::{self, Placed};
 
 use super::areas::{Area, Bytes};
-use super::{Move, Scene, Stencil};
+use super::sheet::{Cell, Draft, Nature};
+use super::{Base, Scene, Stencil};
 use crate::engine::memory::{Memory, Shadow, byte_mask};
-use crate::engine::replay::{Slots, shadow_of};
+use crate::engine::replay::Slots;
 use crate::engine::shortcut::{Leg, Shortcut, at};
 use crate::engine::steady::{Kind, Transfer};
 use crate::ir::{Effect, Op, REGISTERS, SLOTS, Step};
@@ -19,9 +20,7 @@ const MOST_POINTERS: usize = 128;
 
 /// One value that accesses are made from.
 struct Pointer {
-    value: u64,
-    /// The position of its move, unless it is the same in every run.
-    check: Option<usize>,
+    cell: Cell,
     touched: Range<u64>,
     /// Where the stream has the addresses.
     positions: Vec<u32>,
@@ -34,14 +33,13 @@ struct Cutter<'a> {
     stores: Vec<Placed>,
     memory: &'a mut Memory,
     address_mask: u64,
-    slots: Box<Slots>,
-    /// Whether a slot was set to a steady word, which no move has written yet.
-    is_pending: Vec<bool>,
-    /// The pointer that a slot has served as, since it was written.
-    serves_as: Vec<Option<usize>>,
-    pointers: Vec<Pointer>,
-    moves: Vec<Move>,
+    /// As the run begins.
+    slots: &'a Slots,
+    draft: Draft,
+    /// The cell that each slot now stands for, and the slots that the run writes.
+    cells: Vec<Option<Cell>>,
     written: BTreeSet<u16>,
+    pointers: Vec<Pointer>,
     minded: Vec<u64>,
     before: Bytes,
     after: Bytes,
@@ -60,70 +58,60 @@ pub(super) fn cut(shortcut: &Shortcut, next: u16, scene: &mut Scene<'_, '_>) -> 
         stores,
         memory: scene.memory,
         address_mask: scene.address_mask,
-        slots: Box::new(*scene.slots),
-        is_pending: vec![false; SLOTS],
-        serves_as: vec![None; SLOTS],
-        pointers: Vec::new(),
-        moves: Vec::new(),
+        slots: scene.slots,
+        draft: Draft::default(),
+        cells: vec![None; SLOTS],
         written: BTreeSet::new(),
+        pointers: Vec::new(),
         minded: vec![!0; length],
         before: Bytes::new(),
         after: Bytes::new(),
         tainted: BTreeSet::new(),
     };
+    // The slot after the registers always holds zero.
+    for &(slot, word) in shortcut.registers.iter().chain(&[(REGISTERS as u16, Word::known(0))]) {
+        cutter.cells[at(slot)] = Some(cutter.draft.fixed(word)?);
+    }
     shortcut.legs.iter().try_for_each(|leg| cutter.follow(leg))?;
-    let is_whole = cutter.loads.is_empty() && cutter.stores.is_empty();
-    (is_whole && cutter.pointers.len() <= MOST_POINTERS).then(|| cutter.finish(next, accesses))
+    (cutter.loads.is_empty() && cutter.stores.is_empty()).then(|| cutter.finish(next, accesses))
 }
 
 impl Cutter<'_> {
     fn follow(&mut self, Leg { settings, steps, guard, transfers }: &Leg) -> Option<()> {
-        settings.iter().for_each(|(slot, word)| self.set(*slot, *word));
+        settings.iter().try_for_each(|(slot, word)| self.set(*slot, *word))?;
         steps.iter().try_for_each(|step| self.compute(step))?;
         if let Some(((word, _), last)) = guard.zip(steps.last()) {
-            self.guard(last.result, Move::Equals(last.result, word))?;
+            let cell = self.cell(last.result)?;
+            self.draft.demand(cell, word)?;
+            self.set(last.result, word)?;
         }
         transfers.iter().try_for_each(|transfer| self.transfer(transfer))
     }
 
-    fn set(&mut self, slot: u16, word: Word) {
-        (self.slots[at(slot)], self.is_pending[at(slot)]) = (word, true);
-        self.serves_as[at(slot)] = None;
+    fn cell(&mut self, slot: u16) -> Option<Cell> {
+        let cell = &mut self.cells[at(slot)];
+        *cell = cell.or_else(|| self.draft.register(slot, self.slots[at(slot)]));
+        *cell
     }
 
-    /// Adds a move that writes `slot`.
-    fn write(&mut self, slot: u16, writing: Move) -> Option<()> {
-        writing.make(self.words, &mut self.slots)?;
-        self.moves.push(writing);
+    fn write(&mut self, slot: u16, cell: Cell) {
+        self.cells[at(slot)] = Some(cell);
         self.written.insert(slot);
-        (self.is_pending[at(slot)], self.serves_as[at(slot)]) = (false, None);
-        Some(())
     }
 
-    /// Adds a move that demands something of `slot`, unless that is sure to hold.
-    fn guard(&mut self, slot: u16, demand: Move) -> Option<()> {
-        demand.make(self.words, &mut self.slots)?;
-        self.moves.extend((!self.is_pending[at(slot)]).then_some(demand));
-        Some(())
+    fn set(&mut self, slot: u16, word: Word) -> Option<()> {
+        self.draft.fixed(word).map(|cell| self.write(slot, cell))
     }
 
     fn compute(&mut self, step: &Step) -> Option<()> {
+        let [a, b, c] = step.operands.map(|slot| self.cell(slot));
         match step.op {
             Op::Effect(Effect::Check(_)) => {
-                let (slot, shadow) = (step.operands[0], Shadow::default());
-                self.guard(slot, Move::Tainted { slot, mask: !0, shadow })?;
-                self.set(step.result, Word::known(0));
-                Some(())
+                (self.draft.keep_taint(a?, !0) == Shadow::default()).then_some(())?;
+                self.set(step.result, Word::known(0))
             }
             Op::Effect(_) => None,
-            _ => {
-                for slot in step.operands {
-                    if self.is_pending[at(slot)] {
-                        self.write(slot, Move::Set(slot, self.slots[at(slot)]))?;
-                    }
-                }
-                self.write(step.result, Move::Compute(*step))
-            }
+            op => self.draft.compute(op, [a?, b?, c?]).map(|cell| self.write(step.result, cell)),
         }
     }
 
@@ -131,12 +119,10 @@ impl Cutter<'_> {
         let Transfer { word, slot, bytes, kind, .. } = *transfer;
         let is_store = matches!(kind, Kind::Put | Kind::Store);
         let real = if is_store { self.stores.pop()? } else { self.loads.pop()? };
-        let (places, mask) = (self.place(transfer, real)?, byte_mask(bytes));
+        let places = self.place(transfer, real)?;
         let Some(position) = real.value_at else {
-            let shadow = shadow_of(if kind == Kind::Put { word } else { self.slots[at(slot)] });
-            if kind == Kind::Store {
-                self.guard(slot, Move::Tainted { slot, mask, shadow })?;
-            }
+            let stored = if kind == Kind::Put { self.draft.fixed(word) } else { self.cell(slot) }?;
+            let shadow = self.draft.keep_taint(stored, byte_mask(bytes));
             let byte = |place: u32| Shadow {
                 varies: shadow.varies >> (8 * place) & 0xff,
                 secret: shadow.secret >> (8 * place) & 0xff,
@@ -147,15 +133,15 @@ impl Cutter<'_> {
             }
             return Some(());
         };
-        let shadow = self.read(places)?;
+        let Shadow { varies, secret } = self.read(places)?;
+        let loaded =
+            Word { value: self.words[position] & !varies, unknown: varies, varies, secret };
         if kind == Kind::Load {
             self.minded[position] = 0;
-            return self.write(slot, Move::Load { slot, position: position as u32, shadow });
+            return self.draft.load(position, loaded).map(|cell| self.write(slot, cell));
         }
-        let Shadow { varies, secret } = shadow;
         self.minded[position] = !varies;
-        let value = self.words[position] & !varies;
-        (word == Word { value, unknown: varies, varies, secret }).then_some(())
+        (word == loaded).then_some(())
     }
 
     /// The taint of these bytes, unless this is the first read of a secret.
@@ -177,7 +163,9 @@ impl Cutter<'_> {
     /// The bytes that `transfer` touches, if it is the `real` access.
     fn place(&mut self, transfer: &Transfer, real: Placed) -> Option<Range<u64>> {
         let Transfer { base: slot, offset, instruction, bytes, .. } = *transfer;
-        let base = self.slots[at(slot)];
+        let cell =
+            self.cell(slot).filter(|it| !matches!(self.draft.nature(*it), Nature::Changing(_)))?;
+        let base = *self.draft.sheet.get(cell);
         let start = base.value.wrapping_add_signed(offset.into()) & self.address_mask;
         let (made, limit) = (real.transfer, self.address_mask & stream::Transfer::ADDRESS_MASK);
         let is_same =
@@ -185,18 +173,10 @@ impl Cutter<'_> {
         (base.unknown == 0 && is_same && start + u64::from(bytes) <= limit).then_some(())?;
 
         let places = start..start + u64::from(bytes);
-        let index = *self.serves_as[at(slot)].get_or_insert_with(|| {
-            let check = (!self.is_pending[at(slot)]).then_some(self.moves.len());
-            self.moves.extend(check.map(|_| Move::Base {
-                slot,
-                area: 0,
-                distance: 0,
-                leads: false,
-            }));
-            let (value, touched) = (base.value, places.clone());
-            self.pointers.push(Pointer { value, check, touched, positions: Vec::new() });
-            self.pointers.len() - 1
-        });
+        let index = self.pointers.iter().position(|it| it.cell == cell).or_else(|| {
+            self.pointers.push(Pointer { cell, touched: places.clone(), positions: Vec::new() });
+            (self.pointers.len() <= MOST_POINTERS).then(|| self.pointers.len() - 1)
+        })?;
         let Pointer { touched, positions, .. } = &mut self.pointers[index];
         *touched = touched.start.min(places.start)..touched.end.max(places.end);
         // The first half of a long access speaks for both. So they must move together.
@@ -211,7 +191,7 @@ impl Cutter<'_> {
     }
 
     /// Joins the pointers whose bytes overlap. Gives each area, and whether it can move.
-    fn areas(&mut self) -> Vec<(Area, bool)> {
+    fn areas(&mut self, bases: &mut Vec<Base>) -> Vec<(Area, bool)> {
         self.pointers.sort_by_key(|pointer| pointer.touched.start);
         let (mut areas, mut rest) = (Vec::new(), &self.pointers[..]);
         while let Some(first) = rest.first() {
@@ -223,35 +203,37 @@ impl Cutter<'_> {
             (members, rest) = rest.split_at(count);
             let mut area = Area::new(start, end, [&self.before, &self.after], &self.tainted);
             area.positions.extend(members.iter().flat_map(|it| &it.positions));
-            // A pointer that never changes sorts first, and then none leads.
-            let leader = members.iter().map(|it| it.check).min().flatten();
-            for Pointer { value, check, .. } in members {
-                let Some(position) = *check else { continue };
-                if let Move::Base { area, distance, leads, .. } = &mut self.moves[position] {
-                    (*area, *distance) = (areas.len() as u16, start.wrapping_sub(*value));
-                    *leads = *check == leader;
-                }
-            }
-            areas.push((area, leader.is_some()));
+            let changes = |it: &&Pointer| self.draft.nature(it.cell) != Nature::Fixed;
+            let can_move = members.iter().all(|it| changes(&it));
+            bases.extend(members.iter().filter(changes).enumerate().map(|(index, it)| Base {
+                cell: it.cell,
+                area: areas.len() as u16,
+                distance: start.wrapping_sub(self.draft.sheet.get(it.cell).value),
+                leads: can_move && index == 0,
+            }));
+            areas.push((area, can_move));
         }
         areas
     }
 
     fn finish(mut self, next: u16, accesses: usize) -> Stencil {
-        let (areas, can_move): (Vec<Area>, Vec<bool>) = self.areas().into_iter().unzip();
+        let mut bases = Vec::new();
+        let (areas, can_move): (Vec<Area>, Vec<bool>) = self.areas(&mut bases).into_iter().unzip();
         let pairs = (0..areas.len()).flat_map(|one| (0..one).map(move |other| [one, other]));
         let are_rivals = |pair: &[usize; 2]| {
             pair.iter().any(|it| can_move[*it]) && pair.iter().any(|it| areas[*it].is_written())
         };
-        let with_word = |slot: u16| (slot, self.slots[at(slot)]);
-        let results = (0..REGISTERS as u16).chain([next]).filter(|slot| self.is_pending[at(*slot)]);
+        let outlives = |slot: &&u16| at(**slot) < REGISTERS || **slot == next;
+        let with_cell = |slot: &u16| Some((*slot, self.cells[at(*slot)]?));
+        let results = Vec::from_iter(self.written.iter().filter(outlives).filter_map(with_cell));
+        let wanted = results.iter().map(|it| it.1).chain(bases.iter().map(|it| it.cell));
         Stencil {
-            saved: self.written.range(..REGISTERS as u16).copied().map(with_word).collect(),
-            results: results.map(with_word).collect(),
+            sheet: self.draft.finish(wanted),
+            bases,
+            results,
             rivals: pairs.filter(are_rivals).collect(),
             loads_a_secret: self.before.values().any(|byte| byte.secret != 0),
             expected: self.words.to_vec(),
-            moves: self.moves,
             minded: self.minded,
             areas,
             has_moved: false,

@@ -7,18 +7,19 @@
 
 mod areas;
 mod cutting;
+mod sheet;
 #[cfg(test)]
 mod tests;
 
 use vestigia_trace::stream::{Records, Transfer};
 
 use super::handling::Handling;
-use super::memory::{Memory, Shadow};
+use super::memory::Memory;
 use super::replay::Slots;
 use super::shortcut::{Shortcut, at, differ};
-use crate::ir::Step;
 use crate::word::Word;
 use areas::Area;
+use sheet::{Cell, Sheet};
 
 /// To cut a stencil costs about as much as so many runs of the shortcut.
 const FIRST_WAIT: u32 = 64;
@@ -49,6 +50,13 @@ impl Default for Trial {
 }
 
 impl Trial {
+    /// Counts a run of the shortcut, and gives whether the next is worth a try.
+    #[inline]
+    pub(super) fn is_ready(&mut self) -> bool {
+        self.left -= u32::from(self.stencil.is_none() && self.left > 1);
+        self.stencil.is_some() || self.left == 1
+    }
+
     /// Gives how many accesses the run made, if it fits. `next` is the slot of the next address.
     #[inline]
     pub(super) fn stamp(
@@ -66,9 +74,10 @@ impl Trial {
             self.left = MOST_CREDIT.min(self.left + 1);
             return Some(stencil.accesses);
         }
-        self.left -= 1;
-        if self.left == 0 {
+        if self.left == 1 {
             self.renew(shortcut, next, scene);
+        } else if self.stencil.is_some() {
+            self.left -= 1;
         }
         None
     }
@@ -92,40 +101,20 @@ fn holds(registers: &[(u16, Word)], slots: &Slots) -> bool {
     !registers.iter().fold(false, |any, (slot, word)| any | differ(&slots[at(*slot)], word))
 }
 
-/// What is left of the shortcut: the work on pointers and counters, and the guards.
-#[derive(Clone, Copy)]
-enum Move {
-    Set(u16, Word),
-    Compute(Step),
-    /// Takes the value of a load from this position of the stream.
-    Load {
-        slot: u16,
-        position: u32,
-        shadow: Shadow,
-    },
-    Equals(u16, Word),
-    /// Demands that these bits of the slot have this taint.
-    Tainted {
-        slot: u16,
-        mask: u64,
-        shadow: Shadow,
-    },
-    /// Demands that the slot is known, and that an area starts so far from it. The area's first
-    /// such move `leads`: the area goes where it says.
-    Base {
-        slot: u16,
-        area: u16,
-        distance: u64,
-        leads: bool,
-    },
+/// A pointer that changes. Its area must start so far from it. The area's first one `leads`: the
+/// area goes where that says.
+struct Base {
+    cell: Cell,
+    area: u16,
+    distance: u64,
+    leads: bool,
 }
 
 struct Stencil {
-    moves: Vec<Move>,
-    /// The registers that those write, with room for what they held before.
-    saved: Vec<(u16, Word)>,
+    sheet: Sheet,
+    bases: Vec<Base>,
     /// What is written to slots once the run is known to fit.
-    results: Vec<(u16, Word)>,
+    results: Vec<(u16, Cell)>,
     /// The words of the run in the stream, of which only the `minded` bits must be the same.
     expected: Vec<u64>,
     minded: Vec<u64>,
@@ -138,42 +127,6 @@ struct Stencil {
     loads_a_secret: bool,
 }
 
-impl Move {
-    /// `None` if a guard fails. A base is left to the caller.
-    #[inline(always)]
-    fn make(&self, words: &[u64], slots: &mut Slots) -> Option<()> {
-        match self {
-            Self::Set(slot, word) => slots[at(*slot)] = *word,
-            Self::Compute(step @ Step { op, operands: [a, b, c], result, .. }) => {
-                let (a, b, c) = (&slots[at(*a)], &slots[at(*b)], &slots[at(*c)]);
-                match op.on_known(a.value, b.value, c.value) {
-                    Some(value) if a.unknown | b.unknown | c.unknown == 0 => {
-                        slots[at(*result)] = Word::known(value)
-                    }
-                    _ => compute(step, slots),
-                }
-            }
-            &Self::Load { slot, position, shadow: Shadow { varies, secret } } => {
-                let value = words.get(position as usize)? & !varies;
-                slots[at(slot)] = Word { value, unknown: varies, varies, secret };
-            }
-            Self::Equals(slot, word) => (!differ(&slots[at(*slot)], word)).then_some(())?,
-            Self::Tainted { slot, mask, shadow } => {
-                let Word { varies, secret, .. } = slots[at(*slot)];
-                (((varies ^ shadow.varies) | (secret ^ shadow.secret)) & mask == 0).then_some(())?
-            }
-            Self::Base { slot, .. } => (slots[at(*slot)].unknown == 0).then_some(())?,
-        }
-        Some(())
-    }
-}
-
-#[inline(never)]
-fn compute(step: &Step, slots: &mut Slots) {
-    let [a, b, c] = step.operands.map(|slot| &slots[at(slot)]);
-    slots[at(step.result)] = step.op.compute(a, b, c);
-}
-
 impl Stencil {
     /// Gives whether the run fitted.
     #[inline(never)]
@@ -184,33 +137,31 @@ impl Stencil {
         }
         let (words, later) = scene.records.0.split_at(self.expected.len());
         Records(later).fetch(words.len());
-        self.saved.iter_mut().for_each(|(slot, word)| *word = scene.slots[at(*slot)]);
-        let fits = self.make_moves(words, scene).is_some()
+        let fits = self.sheet.work_out(scene.slots, words)
+            && self.move_areas(scene.address_mask).is_some()
             && self.matches(words)
             && self.lies_apart()
             && self.areas.iter().all(|area| area.is_as_expected(scene.memory));
         if fits {
             self.areas.iter().for_each(|area| area.write(scene.memory));
             scene.records.0 = later;
+            for (slot, cell) in &self.results {
+                scene.slots[at(*slot)] = *self.sheet.get(*cell);
+            }
         }
-        let written = if fits { &self.results } else { &self.saved };
-        written.iter().for_each(|(slot, word)| scene.slots[at(*slot)] = *word);
         fits
     }
 
     #[inline(always)]
-    fn make_moves(&mut self, words: &[u64], scene: &mut Scene<'_, '_>) -> Option<()> {
-        for next in &self.moves {
-            next.make(words, scene.slots)?;
-            if let Move::Base { slot, area, distance, leads } = *next {
-                let start = scene.slots[at(slot)].value.wrapping_add(distance) & scene.address_mask;
-                let area = &mut self.areas[usize::from(area)];
-                if start != area.start {
-                    let limit = scene.address_mask & Transfer::ADDRESS_MASK;
-                    (leads && start <= limit.checked_sub(area.length)?).then_some(())?;
-                    area.move_to(start, &mut self.expected);
-                    self.has_moved = true;
-                }
+    fn move_areas(&mut self, address_mask: u64) -> Option<()> {
+        for &Base { cell, area, distance, leads } in &self.bases {
+            let start = self.sheet.get(cell).value.wrapping_add(distance) & address_mask;
+            let area = &mut self.areas[usize::from(area)];
+            if start != area.start {
+                let limit = address_mask & Transfer::ADDRESS_MASK;
+                (leads && start <= limit.checked_sub(area.length)?).then_some(())?;
+                area.move_to(start, &mut self.expected);
+                self.has_moved = true;
             }
         }
         Some(())
