@@ -33,6 +33,16 @@ bench_builtin() {
     "one_secret builtin -- ./foreign" "one_secret memcheck -- ./foreign"
 }
 
+# The same on long runs of other code. The names without a library's are OpenSSL's.
+bench_primitives() {
+  local vestigia=$1 name
+  install_packages libbearssl-dev libssl-dev
+  build_harness h bench/primitives.c -lcrypto -lsodium -lbearssl
+  for name in aes-256-gcm chacha20 sha256 sha512 sha3-256 sodium-{blake2b,ed25519} bearssl-{aes,p256}; do
+    ratio "$name" 1 "one_secret builtin -- ./h $name" "memcheck ./h $name"
+  done
+}
+
 # libsecp256k1's own constant-time test, with each tool in valgrind's place.
 bench_ctgrind() {
   local vestigia=$1 folder=$2

@@ -30,7 +30,7 @@ use stencil::Scene;
 
 use crate::ir::{Flow, SLOTS, Sink};
 use crate::lift::{Code, Lifted, Mode, Model, Watch, lift, model};
-use crate::word::{Taint, Word};
+use crate::word::Taint;
 
 /// Why the engine may have lost track of a secret.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -71,13 +71,14 @@ pub struct Exit {
     /// Whether another secret could have made it go elsewhere, or leave other taint. A public value
     /// that varies is enough for that, at a branch, an address or a division.
     pub is_steered: bool,
-    next: Word,
-    address_mask: u64,
+    /// The next address, in the bits of it that are `known`.
+    next: u64,
+    known: u64,
 }
 
 impl Exit {
     /// Ends a run of `block`, whose steps have all been taken.
-    #[inline]
+    #[inline(always)]
     fn of(block: BlockId, lifted: &Lifted, model: &Model, cpu: &mut Cpu, is_steered: bool) -> Self {
         let (Lifted { program, it, .. }, &Model { address_mask, thumb_bit, .. }) = (lifted, model);
         if program.flow == Flow::Call {
@@ -87,13 +88,14 @@ impl Exit {
         let thumb = (thumb_bit & !next.unknown != 0).then_some(next.value & thumb_bit != 0);
         cpu.mode = Mode { thumb, it: *it };
         let is_steered = is_steered || next.varies & address_mask != 0;
-        Self { flow: program.flow, is_steered, next, address_mask: address_mask & !thumb_bit }
+        let known = address_mask & !thumb_bit & !next.unknown;
+        Self { flow: program.flow, is_steered, next: next.value, known }
     }
 
     /// Whether the engine's own result allows the next block to start there.
     #[inline]
     pub fn leads_to(&self, start: GuestAddr) -> bool {
-        self.next.admits(start.0, self.address_mask)
+        (start.0 ^ self.next) & self.known == 0
     }
 }
 
@@ -183,6 +185,7 @@ impl Engine {
     }
 
     /// Replays one run of a whole block, which made these accesses, and appends what it finds.
+    #[inline(always)]
     pub fn run(
         &mut self,
         block: BlockId,
@@ -229,6 +232,7 @@ impl Engine {
     /// Does as [`Engine::run`] would with the accesses that come next in `records`, and takes those,
     /// if the run is like the block's earlier ones and finds nothing. It also gives how many they
     /// were. Otherwise it changes nothing.
+    #[inline(always)]
     pub fn stamp(
         &mut self,
         block: BlockId,

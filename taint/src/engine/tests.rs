@@ -3,7 +3,7 @@
 use fastrand::Rng;
 
 use super::*;
-use crate::word::Taint;
+use crate::word::Word;
 
 /// Five of its words lie in one page, and three in the next.
 const STACK: u64 = 0x8000 - 40;
