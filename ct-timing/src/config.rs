@@ -59,4 +59,9 @@ impl Config {
             _ => Ok(()),
         }
     }
+
+    /// At this `alpha`, fewer pairs than this cannot reject, whatever their readings.
+    pub fn least_pairs(&self) -> u64 {
+        (-self.alpha.ln() / crate::stats::LARGEST_STAKE.ln_1p()).ceil() as u64
+    }
 }

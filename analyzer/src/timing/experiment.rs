@@ -58,7 +58,7 @@ impl Settings {
     /// Checks every range, before anything is started.
     pub fn validate(&self) -> Result<()> {
         self.config.validate().map_err(explain)?;
-        let least = least_pairs(self.config.alpha);
+        let least = self.config.least_pairs();
         if self.config.budget < least {
             return Err(Problem::new(
                 format!("invalid --budget: at this alpha, no leak can show in under {least} pairs"),
@@ -67,11 +67,6 @@ impl Settings {
         }
         Ok(())
     }
-}
-
-/// Fewer pairs than this cannot reject: no bet wins more than 85% of what it has.
-pub fn least_pairs(alpha: f64) -> u64 {
-    (-alpha.ln() / 1.85f64.ln()).ceil() as u64
 }
 
 /// Calibrates, tests, and after a rejection runs the controls. `deadline` ends the test.

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use ct_timing::{Class, Config, Counter};
 use vestigia_trace::secret::Secret;
 
-use super::experiment::{Measurable, conduct, least_pairs};
+use super::experiment::{Measurable, conduct};
 use super::meter::Sample;
 use super::outcome::Stop;
 use super::*;
@@ -100,7 +100,7 @@ fn figures_for_a_pass_are_divided_by_the_batch() {
 #[test]
 fn a_test_cut_too_short_to_reject_does_not_pass() {
     let mut settings = settings(Meter::Wall);
-    settings.config.budget = least_pairs(settings.config.alpha) - 1;
+    settings.config.budget = settings.config.least_pairs() - 1;
     let outcome = outcome(settings, |class, _| (0, 1000 + 500 * class as u64));
     assert_eq!((outcome.verdict, rejections(&outcome)), (Verdict::Inconclusive, vec![false]));
 }

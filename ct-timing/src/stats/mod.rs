@@ -14,6 +14,9 @@ mod trimmed;
 
 pub(crate) use channel::Channel;
 
+/// No bet wins more than this share of what its gambler has.
+pub(crate) const LARGEST_STAKE: f64 = 0.85;
+
 /// The three clipping bounds, as multiples of the tightest.
 const WIDTHS: [f64; 3] = [1.0, 4.0, 16.0];
 

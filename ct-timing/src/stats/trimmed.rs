@@ -4,11 +4,11 @@
 //! always settled before the pair that it scores, which keeps the game fair.
 
 use super::bettor::log_mean;
-use super::difference;
+use super::{LARGEST_STAKE, difference};
 
 /// A fixed stake wastes nothing on learning, and one of these is near the best for any shift that
 /// the default budget can find. Each is bet both ways.
-const STAKES: [f64; 8] = [0.85, 0.53, 0.33, 0.21, 0.13, 0.08, 0.05, 0.03];
+const STAKES: [f64; 8] = [LARGEST_STAKE, 0.53, 0.33, 0.21, 0.13, 0.08, 0.05, 0.03];
 /// The size is that which this share of the latest differences, and at most so many, stay within.
 const PERCENTILE: usize = 90;
 const WINDOW: usize = 256;
