@@ -180,7 +180,8 @@ fn is_runtime(frame: &Frame) -> bool {
     let is_named = |starts: &[&str]| {
         frame.function.as_ref().is_some_and(|name| starts.iter().any(|it| name.starts_with(it)))
     };
-    is_named(&["std::sys", "std::thread", "std::sync", "runtime."])
+    is_named(&["std::sys", "std::thread", "std::sync"])
+        || super::go::is_of_runtime(frame)
         || frame.file.is_none() && is_named(&["_", "pthread_", "start_thread", "futex", "std::"])
 }
 

@@ -13,7 +13,7 @@ const HARNESS: &str = r#"package main
 
 // #include "vestigia.h"
 // #ifdef __x86_64__
-// __attribute__((naked)) void like_the_vdso(void) { __asm__("mov $228, %eax; syscall; ret"); }
+// __attribute__((naked)) void like_the_vdso(void) { __asm__("nop; mov $228, %eax; syscall; ret"); }
 // #endif
 import "C"
 import (
@@ -46,12 +46,15 @@ func main() {
 #[test]
 fn only_the_lookup_of_a_go_program_is_a_site() {
     let scratch = Scratch::new();
-    scratch.write("h.go", HARNESS);
-    std::fs::copy(project_root().join("include/vestigia.h"), scratch.path().join("vestigia.h"))
-        .unwrap();
+    // A folder that is named as Go's own gets no exemption.
+    let source = "src/runtime/h.go";
+    std::fs::create_dir_all(scratch.path().join("src/runtime")).unwrap();
+    scratch.write(source, HARNESS);
+    let header = scratch.path().join("src/runtime/vestigia.h");
+    std::fs::copy(project_root().join("include/vestigia.h"), header).unwrap();
     let mut go = Command::new("go");
     go.current_dir(scratch.path()).env("GOCACHE", scratch.path().join("cache"));
-    Outcome::of(go.args(["build", "-o", "h", "h.go"])).exits(0);
+    Outcome::of(go.args(["build", "-o", "h", source])).exits(0);
     assert_answers(HARNESS, "h.go", Via::Builtin, &run_fixed(&scratch));
 
     if cfg!(target_arch = "x86_64") {
@@ -63,7 +66,7 @@ fn only_the_lookup_of_a_go_program_is_a_site() {
         "\tdigests := make",
         "\tif sha256.Sum256(key); len(key) > 0 { return }\n\tdigests := make",
     );
-    scratch.write("h.go", one_line);
+    scratch.write(source, one_line);
     Outcome::of(&mut go).exits(0);
     scratch.analyse(Via::Check, &[]).exits(0);
 }
@@ -93,6 +96,7 @@ fn assert_scheduled_code_is_known(scratch: &Scratch) {
     }
     let hash = function("crypto/sha256.Sum256", Some(&program));
     assert_eq!(scheduled(hash), "mov mov mov call mov mov mov jmp");
+    assert_eq!(scheduled(function("main.main", Some(&program))), "call jmp");
     assert_eq!(scheduled(function("like_the_vdso", None)), "mov syscall ret");
     assert_eq!(scheduled(function("like_the_vdso", Some(&program))), "");
     assert_eq!(scheduled(function("crypto/sha256.Sum256", None)), "");
