@@ -30,9 +30,11 @@ fn split_at_page([varies, secret]: Planes<'_>, offset: usize) -> [Planes<'_>; 2]
     [[varies.0, secret.0], [varies.1, secret.1]]
 }
 
+/// Whether no bit is set in a part of one page's plane.
 #[inline]
-fn are_constant([varies, secret]: Planes<'_>) -> bool {
-    varies.iter().zip(secret).fold(0, |any, (varies, secret)| any | varies | secret) == 0
+fn is_clean(part: &[u8]) -> bool {
+    static CLEAN: [u8; PAGE] = [0; PAGE];
+    CLEAN.starts_with(part)
 }
 
 #[derive(Clone)]
@@ -166,9 +168,10 @@ impl Memory {
     /// Makes the secret bits among the bytes public. They still vary.
     pub fn declassify(&mut self, start: GuestAddr, length: u64) {
         for (_, index, within) in self.tainted_parts(start, length) {
-            let page = &mut self.pages[index];
-            for offset in within {
-                page.varies[offset] |= std::mem::take(&mut page.secret[offset]);
+            let Page { varies, secret, .. } = &mut *self.pages[index];
+            let (varies, secret) = (&mut varies[within.clone()], &mut secret[within]);
+            if !is_clean(secret) {
+                varies.iter_mut().zip(secret).for_each(|(to, from)| *to |= std::mem::take(from));
             }
         }
     }
@@ -176,7 +179,7 @@ impl Memory {
     /// The strongest taint of any bit of the bytes.
     pub fn taint(&self, start: GuestAddr, length: u64) -> Taint {
         let of_parts = self.tainted_parts(start, length).into_iter().map(|(_, index, within)| {
-            let any = |plane: &[u8; PAGE]| plane[within.clone()].iter().any(|&byte| byte != 0);
+            let any = |plane: &[u8; PAGE]| !is_clean(&plane[within.clone()]);
             match &self.pages[index] {
                 page if any(&page.secret) => Taint::Secret,
                 page if any(&page.varies) => Taint::Varies,
@@ -357,7 +360,7 @@ impl Memory {
                     page.varies[offset..].starts_with(varies)
                         && page.secret[offset..].starts_with(secret)
                 }
-                None => are_constant([varies, secret]),
+                None => is_clean(varies) && is_clean(secret),
             };
             if !is_same {
                 return false;
@@ -376,7 +379,7 @@ impl Memory {
             (address, taint) = (address + varies.len() as u64, rest);
             let index = match self.index(number) {
                 Some(index) => index,
-                None if are_constant([varies, secret]) => continue,
+                None if is_clean(varies) && is_clean(secret) => continue,
                 None => self.page_or_new(number),
             };
             let page = &mut self.pages[index as usize];
