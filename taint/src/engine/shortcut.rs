@@ -139,10 +139,16 @@ impl Shortcut {
         contents[at(result)] = Content::holding(expected);
     }
 
+    /// Whether the registers that it takes as given are so.
+    #[inline]
+    pub(super) fn holds(&self, slots: &Slots) -> bool {
+        !self.registers.iter().any(|(slot, word)| differ(&slots[at(*slot)], word))
+    }
+
     /// `Err` if a guard failed, with how many of the block's steps were done by then.
     #[inline]
     pub(super) fn run(&self, replay: &mut Replay<'_>, slots: &mut Slots) -> Result<(), usize> {
-        if self.registers.iter().any(|(slot, word)| differ(&slots[at(*slot)], word)) {
+        if !self.holds(slots) {
             return Err(0);
         }
         for Leg { settings, steps, guard, transfers } in &self.legs {

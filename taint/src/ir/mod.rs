@@ -19,7 +19,7 @@ use rustc_hash::FxHashMap;
 pub(crate) use effects::Address;
 pub(crate) use op::{Effect, Op};
 pub use op::{Flow, Sink};
-pub(crate) use schedule::{Program, SLOTS, Step};
+pub(crate) use schedule::{COPY, Program, SLOTS, Step};
 
 pub(crate) use crate::word::Lane;
 use crate::word::Word;

@@ -10,7 +10,7 @@ const ZERO_SLOT: u16 = REGISTERS as u16;
 /// Takes the results that nothing reads.
 const SPARE_SLOT: u16 = ZERO_SLOT + 1;
 
-const COPY: Op = Op::Field { rotation: 0, mask: !0 };
+pub(crate) const COPY: Op = Op::Field { rotation: 0, mask: !0 };
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Step {

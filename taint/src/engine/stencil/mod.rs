@@ -16,8 +16,7 @@ use vestigia_trace::stream::{Records, Transfer};
 use super::handling::Handling;
 use super::memory::Memory;
 use super::replay::Slots;
-use super::shortcut::{Shortcut, at, differ};
-use crate::word::Word;
+use super::shortcut::{Shortcut, at};
 use areas::Area;
 use sheet::{Cell, Sheet};
 
@@ -68,7 +67,7 @@ impl Trial {
     ) -> Option<usize> {
         if let Some(stencil) = &mut self.stencil
             && !handling.is_some_and(|it| it.is_due_with(stencil.loads_a_secret, scene.slots))
-            && holds(&shortcut.registers, scene.slots)
+            && shortcut.holds(scene.slots)
             && stencil.stamp(scene)
         {
             self.left = MOST_CREDIT.min(self.left + 1);
@@ -84,7 +83,7 @@ impl Trial {
 
     #[cold]
     fn renew(&mut self, shortcut: &Shortcut, next: u16, scene: &mut Scene<'_, '_>) {
-        if self.stencil.take().is_none() && holds(&shortcut.registers, scene.slots) {
+        if self.stencil.take().is_none() && shortcut.holds(scene.slots) {
             self.stencil = cutting::cut(shortcut, next, scene).map(Box::new);
         }
         if self.stencil.is_some() {
@@ -94,11 +93,6 @@ impl Trial {
             self.left = self.wait;
         }
     }
-}
-
-#[inline]
-fn holds(registers: &[(u16, Word)], slots: &Slots) -> bool {
-    !registers.iter().fold(false, |any, (slot, word)| any | differ(&slots[at(*slot)], word))
 }
 
 /// A pointer that changes. Its area must start so far from it. The area's first one `leads`: the

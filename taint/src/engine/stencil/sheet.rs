@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use crate::engine::memory::Shadow;
 use crate::engine::replay::Slots;
 use crate::engine::shortcut::{at, differ};
-use crate::ir::{Op, Step};
+use crate::ir::{COPY, Op, Step};
 use crate::word::Word;
 
 pub(super) type Cell = u16;
@@ -143,21 +143,18 @@ impl Draft {
     }
 
     pub(super) fn compute(&mut self, op: Op, operands: [Cell; 3]) -> Option<Cell> {
-        if op == (Op::Field { rotation: 0, mask: !0 }) {
+        if op == COPY {
             return Some(operands[0]);
         }
         let [a, b, c] = operands.map(|cell| *self.sheet.get(cell));
         let (word, natures) = (op.compute(&a, &b, &c), operands.map(|cell| self.nature(cell)));
-        let are_known = operands.iter().zip(natures).all(|(cell, nature)| {
-            !matches!(nature, Nature::Changing(_)) && self.sheet.get(*cell).unknown == 0
-        });
+        let is_taint_sure = !natures.iter().any(|it| matches!(it, Nature::Changing(_)));
         let [secret, possible] = op.sure_secret(self.secret(operands[0]), self.secret(operands[1]));
-        let has_no_value = matches!(op, Op::Opaque(_))
-            && !natures.iter().any(|it| matches!(it, Nature::Changing(_)));
+        let has_no_value = is_taint_sure && matches!(op, Op::Opaque(_));
         if natures == [Nature::Fixed; 3] || secret == possible || has_no_value {
             return self.fixed(word);
         }
-        let is_known = are_known && word.unknown == 0;
+        let is_known = is_taint_sure && a.unknown | b.unknown | c.unknown | word.unknown == 0;
         let result =
             self.add(word, if is_known { Nature::Known } else { Nature::Changing(secret) })?;
         let Sheet { known_steps, steps, .. } = &mut self.sheet;
