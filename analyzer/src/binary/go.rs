@@ -16,10 +16,12 @@ fn are_adjacent((one, instruction): &Ran<'_>, (next, _): &Ran<'_>) -> bool {
 }
 
 /// Whether it is a whole function of QEMU's vDSO, through which the scheduler reads the clock.
+/// Code that was made at run time is in no file either, so it must have no room for a leak.
 fn is_bare_system_call(code: &[Ran<'_>]) -> bool {
     let turns = code.iter().map(|(_, it)| it.flow).filter(|flow| *flow != Flow::Next);
+    let is_plain = |it: &Instruction| it.effect.is_none() && !it.text.contains(['[', '(']);
     code.len() <= LONGEST_OF_VDSO
-        && code.iter().all(|(at, _)| at.object.is_none())
+        && code.iter().all(|(at, it)| at.object.is_none() && is_plain(it))
         && turns.eq([Flow::Syscall, Flow::Return])
 }
 

@@ -14,6 +14,8 @@ const HARNESS: &str = r#"package main
 // #include "vestigia.h"
 // #ifdef __x86_64__
 // __attribute__((naked)) void like_the_vdso(void) { __asm__("nop; mov $228, %eax; syscall; ret"); }
+// __attribute__((naked)) void looks_up(void) { __asm__("movzbl (%rdi), %eax; syscall; ret"); }
+// __attribute__((naked)) void divides(void) { __asm__("div %edi; syscall; ret"); }
 // #endif
 import "C"
 import (
@@ -100,4 +102,5 @@ fn assert_scheduled_code_is_known(scratch: &Scratch) {
     assert_eq!(scheduled(function("like_the_vdso", None)), "mov syscall ret");
     assert_eq!(scheduled(function("like_the_vdso", Some(&program))), "");
     assert_eq!(scheduled(function("crypto/sha256.Sum256", None)), "");
+    assert_eq!(["looks_up", "divides"].map(|name| scheduled(function(name, None))), [""; 2]);
 }
